@@ -1,0 +1,59 @@
+"""Structured bandits in JAX: thousands of instances at once, with the theory behind them.
+
+Names load on first use, so importing the package imports neither JAX, numba nor matplotlib.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+if _TYPE_CHECKING:
+    from eluderjax import agents, classes, environments, inference, plot, protocols, random, tables
+    from eluderjax.errors import InputError, RunWarning
+    from eluderjax.experiments.store import load, save
+    from eluderjax.random import key
+    from eluderjax.simulation.rollout import instance, rollout
+    from eluderjax.simulation.simulate import simulate
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "RunWarning",
+    "agents",
+    "classes",
+    "environments",
+    "inference",
+    "instance",
+    "key",
+    "load",
+    "plot",
+    "protocols",
+    "random",
+    "rollout",
+    "save",
+    "simulate",
+    "tables",
+]
+
+_HOMES = {
+    "InputError": "errors",
+    "RunWarning": "errors",
+    "instance": "simulation.rollout",
+    "key": "random",
+    "load": "experiments.store",
+    "rollout": "simulation.rollout",
+    "save": "experiments.store",
+    "simulate": "simulation.simulate",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name in _HOMES:
+        return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return _import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,3 @@
+from eluderjax.cli import main
+
+main()

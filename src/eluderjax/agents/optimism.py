@@ -1,0 +1,113 @@
+"""Optimism: play the action whose upper confidence bound is highest."""
+
+from typing import Any
+
+from jax import Array
+
+from eluderjax import checks, inference
+from eluderjax.agents.rule import AgentState, Rule
+from eluderjax.errors import InputError
+from eluderjax.protocols import ConfidenceSet, Offer, Problem
+
+
+class Optimist(Rule):
+    def _scores(self, state: AgentState, offer: Offer, key: Array) -> Array:
+        return self.bounds(state, offer)[1]
+
+    def bounds(self, state: AgentState, offer: Offer) -> tuple[Array, Array]:
+        """The lower and the upper bound on each offered action's mean."""
+        return state.estimator.bounds(state.belief, offer)
+
+    def contains(self, state: AgentState, theta: Any) -> Array:
+        """Whether θ is in the confidence set."""
+        if not hasattr(state.estimator, "contains"):
+            raise InputError(
+                f"{type(state.estimator).__name__} is not a set of θ. Record 'covered' instead: "
+                "it tells whether every offered action's mean is within its bounds."
+            )
+        return state.estimator.contains(state.belief, theta)
+
+
+class UCB(Optimist):
+    """Optimism on any confidence set.
+
+    With `inference.LeastSquares()` it is the algorithm that Russo and Van Roy (2013) analyse.
+
+    Args:
+        confidence_set: the default is `inference.RidgeEllipsoid()`.
+    """
+
+    confidence_set: ConfidenceSet | None = None
+
+    def __post_init__(self) -> None:
+        if self.confidence_set is not None:
+            required = ("init", "update", "bounds")
+            checks.methods("confidence_set", self.confidence_set, required, "RidgeEllipsoid()")
+
+    def estimator(self, problem: Problem) -> Any:
+        return inference.RidgeEllipsoid() if self.confidence_set is None else self.confidence_set
+
+
+class _Named(Optimist):
+    """UCB on a confidence set that is built from the agent's own arguments."""
+
+    def __post_init__(self) -> None:
+        built = self.estimator(None)  # validates the arguments
+        self._set(**{name: getattr(built, name) for name in vars(self)})
+
+    def estimator(self, problem: Problem | None) -> Any:
+        raise NotImplementedError
+
+
+class OFUL(_Named):
+    """UCB on `inference.RidgeEllipsoid` (Abbasi-Yadkori, Pál and Szepesvári 2011).
+
+    The index is θ̂ᵀx + (σ √(ln(det V / λᵈ) + 2 ln(1/δ)) + √λ S) ‖x‖_{V⁻¹}.
+
+    Args:
+        delta: δ, in (0, 1].
+        regularization: λ > 0. The default is σ² over the prior's mean variance.
+        norm_bound: S, in place of the problem's.
+    """
+
+    delta: Any = 0.05
+    regularization: Any = None
+    norm_bound: Any = None
+
+    def estimator(self, problem: Problem | None) -> Any:
+        return inference.RidgeEllipsoid(self.delta, self.regularization, self.norm_bound)
+
+
+class LinUCB(_Named):
+    """UCB with a fixed multiplier (Li, Chu, Langford and Schapire 2010).
+
+    The index is θ̂ᵀx + radius · ‖x‖_{V⁻¹}, with V = λI + Σ xxᵀ.
+
+    Args:
+        radius: the multiplier, which the paper calls α.
+        regularization: λ > 0. The default is σ² over the prior's mean variance.
+    """
+
+    radius: Any = 1.0
+    regularization: Any = None
+
+    def estimator(self, problem: Problem | None) -> Any:
+        radius = checks.number("radius", self.radius, zero=True)
+        return inference.RidgeEllipsoid(regularization=self.regularization, radius=radius)
+
+
+class GPUCB(_Named):
+    """UCB on `inference.CredibleInterval` (Srinivas, Krause, Kakade and Seeger 2010).
+
+    The index is the posterior mean + √β_t posterior standard deviations.
+
+    Args:
+        delta: δ in β_t = 2 ln(n t² π² / (6δ)), in (0, 1].
+        beta: a constant to use for β_t, which gives the tuned form.
+    """
+
+    delta: Any = 0.05
+    beta: Any = None
+
+    def estimator(self, problem: Problem | None) -> Any:
+        return inference.CredibleInterval(self.delta, self.beta)

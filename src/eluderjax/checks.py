@@ -1,0 +1,119 @@
+"""Validation of settings on the host. Traced values pass unchecked, since they have no value yet."""
+
+import math
+import numbers
+from collections.abc import Collection
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from eluderjax.errors import InputError, unknown
+
+# The sizes between which a setting, its square and its inverse are all finite in float32.
+SMALLEST, LARGEST = 1e-15, 1e15
+
+
+def traced(*values: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def namespace(*values: Any) -> ModuleType:
+    """NumPy, and so float64, for values that are known; `jax.numpy` for traced ones."""
+    return jnp if traced(*values) else np
+
+
+def number(
+    name: str, value: Any, *, zero: bool = False, most: float = LARGEST, optional: bool = False
+) -> Any:
+    """`value` as a float in (0, most], or in [0, most] if `zero`."""
+    if traced(value) or (optional and value is None):
+        return value
+    if np.ndim(value) != 0 or np.asarray(value).dtype.kind not in "iuf":
+        raise InputError(f"{name} must be a number, but is {_shown(value)}.")
+    value = float(value)
+    if not (0 < value <= most or (zero and value == 0)):
+        if most < LARGEST:
+            wanted = f"in {'[' if zero else '('}0, {most:g}]"
+        elif value > most:
+            wanted = f"at most {most:g}"
+        else:
+            wanted = "zero or positive" if zero else "positive"
+        raise InputError(f"{name} must be {wanted}, but is {value:g}.")
+    if 0 < value < SMALLEST and most == LARGEST:
+        raise InputError(f"{name} = {value:g} is below the limit of {SMALLEST:g}. Rescale it.")
+    return value
+
+
+def whole(name: str, value: Any, *, least: int = 1, most: int, optional: bool = False) -> Any:
+    """`value` as an int in [least, most]. A float such as 1e6 is accepted if it is whole."""
+    if optional and value is None:
+        return None
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not real or not (isinstance(value, int) or math.isfinite(value)) or value != int(value):
+        raise InputError(f"{name} must be a whole number, but is {_shown(value)}.")
+    if value < least:
+        raise InputError(f"{name} must be at least {least}, but is {int(value)}.")
+    if value > most:
+        raise InputError(f"{name} = {int(value):,} is past the limit of {most:,}.")
+    return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be true or false, but is {_shown(value)}.")
+    return bool(value)
+
+
+def choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise unknown(name, value, choices)
+    return value
+
+
+def array(name: str, value: Any, ranks: Collection[int]) -> Any:
+    """`value` as a finite float64 array of one of the given ranks, or None for None."""
+    if value is None:
+        return None
+    if traced(value):
+        return jnp.asarray(value, float)
+    try:
+        if np.iscomplexobj(value) or isinstance(value, str | bool):
+            raise TypeError
+        result = np.array(value, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{name} must hold real numbers, in rows of equal length, but is {_shown(value)}."
+        ) from None
+    if result.ndim not in ranks:
+        kinds = " or ".join(("a number", "a vector", "a matrix")[rank] for rank in ranks)
+        raise InputError(f"{name} must be {kinds}, but has shape {result.shape}.")
+    if result.size == 0:
+        raise InputError(f"{name} is empty: its shape is {result.shape}.")
+    bad = ~(np.abs(result) <= LARGEST)
+    if bad.any():
+        where = np.argwhere(np.atleast_1d(bad))[0].tolist() if result.ndim else ""
+        raise InputError(
+            f"{name}{where} is {result[bad][0]:g}. It must be finite, and at most {LARGEST:g}."
+        )
+    result.flags.writeable = False
+    return result
+
+
+def methods(name: str, value: Any, required: Collection[str], example: str) -> None:
+    """Check that `value` is an object that follows a protocol."""
+    if isinstance(value, type):
+        raise InputError(f"{name} is the class {value.__name__}. Call it: {value.__name__}().")
+    missing = [method for method in required if not callable(getattr(value, method, None))]
+    if missing:
+        raise InputError(
+            f"{name} must be an object such as {example}, but this {type(value).__name__} "
+            f"has no method {', '.join(missing)}."
+        )
+
+
+def _shown(value: Any) -> str:
+    text = repr(value) if len(repr(value)) <= 60 else repr(value)[:57] + "..."
+    return f"the text {text}" if isinstance(value, str) else text

@@ -1,0 +1,125 @@
+"""Priors on θ."""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from eluderjax import checks
+from eluderjax.classes.ball import sample_gaussian
+from eluderjax.classes.linear import check_dim
+from eluderjax.errors import InputError
+from eluderjax.factor import Factor
+from eluderjax.piece import Piece, derived, static
+
+NORM_TAIL = 0.01  # with no norm bound, S is the 0.99 quantile of ‖θ‖
+
+
+class GaussianPrior(Piece):
+    """θ ~ N(mean, covariance), conditioned on ‖θ‖ ≤ `norm_bound` if that is given.
+
+    Args:
+        dim: d.
+        mean: a number or [d].
+        variance: a number or [d], for independent coordinates. The default is 1.
+        covariance: [d, d], in place of `variance`.
+        norm_bound: S, the radius of the ball.
+    """
+
+    dim: int = static()
+    mean: Any = 0.0
+    variance: Any = None
+    covariance: Any = None
+    norm_bound: Any = None
+    # Computed here because the host has float64: [R | R·mean], tr(covariance)/d, and S.
+    _rows: Any = derived()
+    _mean_variance: Any = derived()
+    _reach: Any = derived()
+
+    def __post_init__(self) -> None:
+        self._set(
+            dim=check_dim(self.dim),
+            mean=checks.array("the prior's mean", self.mean, (0, 1)),
+            variance=checks.array("the prior's variance", self.variance, (0, 1)),
+            covariance=checks.array("the prior's covariance", self.covariance, (2,)),
+            norm_bound=checks.number("norm_bound", self.norm_bound, optional=True),
+        )
+        self._check()
+        xp = checks.namespace(self.mean, self.variance, self.covariance)
+        mean = xp.broadcast_to(self.mean, (self.dim,))
+        covariance = self.covariance
+        if covariance is None:
+            variance = 1.0 if self.variance is None else self.variance
+            covariance = xp.diag(xp.broadcast_to(variance, (self.dim,)))
+        # Reversing the axes gives covariance = UUᵀ with U upper triangular, so that R = U⁻¹.
+        root = xp.triu(xp.linalg.inv(xp.linalg.cholesky(covariance[::-1, ::-1])[::-1, ::-1]))
+        self._set(
+            _rows=xp.column_stack([root, (root * mean[None]).sum(1)]),
+            _mean_variance=xp.trace(covariance) / self.dim,
+            _reach=_norm_quantile(mean, covariance) if self.norm_bound is None else self.norm_bound,
+        )
+
+    def _check(self) -> None:
+        if self.variance is not None and self.covariance is not None:
+            raise InputError("give the prior a variance or a covariance, not both.")
+        for name in ("mean", "variance", "covariance"):
+            shape = np.shape(getattr(self, name))
+            if any(length != self.dim for length in shape):
+                raise InputError(
+                    f"the prior's {name} has shape {shape}, but there are {self.dim} features."
+                )
+        if self.variance is not None and not checks.traced(self.variance):
+            checks.number("the prior's variance", self.variance.min())
+        if self.covariance is not None and not checks.traced(self.covariance):
+            _check_covariance(self.covariance)
+
+    def factor(self) -> Factor:
+        """The Gaussian, before any cut, in information form."""
+        return Factor.start(self._rows)
+
+    def mean_variance(self) -> Any:
+        """The variance of a coordinate, averaged over the coordinates, before any cut."""
+        return self._mean_variance
+
+    def default_norm_bound(self) -> Any:
+        """S: `norm_bound`, or without one the 0.99 quantile of ‖θ‖."""
+        return self._reach
+
+    def sample(self, key: Array) -> Array:
+        """One draw of θ."""
+        return sample_gaussian(self.factor(), self.norm_bound, key)
+
+
+def _check_covariance(covariance: np.ndarray) -> None:
+    scale = np.sqrt(np.abs(np.diag(covariance)))
+    if (np.abs(covariance - covariance.T) > 1e-6 * np.outer(scale, scale)).any():
+        raise InputError("the prior's covariance is not symmetric.")
+    if scale.min() == 0 or np.linalg.eigvalsh(covariance / np.outer(scale, scale))[0] < 1e-13:
+        raise InputError(
+            "the prior's covariance is not positive definite: its smallest eigenvalue is "
+            f"{np.linalg.eigvalsh(covariance)[0]:.3g}."
+        )
+
+
+def _norm_quantile(mean: Any, covariance: Any) -> Any:
+    """The norm that N(mean, covariance) exceeds with probability `NORM_TAIL`.
+
+    ‖θ‖² is a weighted sum of non-central χ² terms, whose cumulant function K is known. This
+    inverts Barndorff-Nielsen's saddlepoint formula for the tail by bisection.
+    """
+    xp = checks.namespace(mean, covariance)
+    weights, axes = xp.linalg.eigh(covariance)
+    shifts = (axes * mean[:, None]).sum(0) ** 2
+    wanted = 2.3263478740408408  # the normal quantile of 1 − NORM_TAIL
+    # K''(0)·s² ≤ w² below, so the saddlepoint s lies under both of these.
+    variance = (2 * weights**2 + 4 * weights * shifts).sum()
+    low, high = 0.0, xp.minimum(0.5 / weights.max(), 2 * wanted / xp.sqrt(variance))
+    for _ in range(24):
+        s = (low + high) / 2
+        g = 1 / (1 - 2 * s * weights)
+        square = (weights * g + shifts * g**2).sum()  # K'(s)
+        w = xp.sqrt((g - 1 - xp.log(g) + 4 * s**2 * weights * shifts * g**2).sum())
+        u = s * xp.sqrt((2 * weights**2 * g**2 + 4 * weights * shifts * g**3).sum())
+        short = w + xp.log(u / w) / w < wanted
+        low, high = xp.where(short, s, low), xp.where(short, high, s)
+    return xp.sqrt(square)

@@ -1,0 +1,56 @@
+"""Action sets: preparing a user's table, drawing features, and choosing subsets."""
+
+import os
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from eluderjax import checks, random, tables
+from eluderjax.errors import InputError
+
+
+def split_table(features: Any, means: Any) -> tuple[Any, Any]:
+    """Features and means as arrays. `means` may name a column, which then is not a feature."""
+    if isinstance(features, str | os.PathLike):
+        features = tables.read(features)
+    elif hasattr(features, "columns") and not isinstance(features, tables.Table):  # a data frame
+        values = checks.array("features", features, (2,))
+        features = tables.Table(values, tuple(map(str, features.columns)))
+    if isinstance(means, str):
+        if not isinstance(features, tables.Table):
+            raise InputError(f"means = {means!r} names a column, so `features` must be a table.")
+        features, means = features.split(means)
+    if isinstance(features, tables.Table):
+        features = features.values
+    return checks.array("features", features, (2,)), checks.array("means", means, (1,))
+
+
+def design_matrix(features: Any, *, standardize: bool, intercept: bool) -> Any:
+    """The features that agents see. Standardising leaves a constant column as it is."""
+    xp = checks.namespace(features)
+    if standardize:
+        varies = features.max(0) > features.min(0)
+        centre, scale = xp.where(varies, features.mean(0), 0), xp.where(varies, features.std(0), 1)
+        features = (features - centre[None]) / scale[None]
+    return xp.column_stack([features, np.ones(len(features))]) if intercept else features
+
+
+def draw_features(key: Array, actions: int, dim: int) -> Array:
+    """Entries uniform on ±1/√d, so that every norm is below 1."""
+    return (2 * random.uniform(key, (actions, dim)) - 1) * dim**-0.5
+
+
+def draw_subset(key: Array, actions: int, size: int) -> Array:
+    """The ids of a uniformly random subset, by Floyd's algorithm (Bentley and Floyd 1987)."""
+
+    def take(taken: Array, inputs: tuple) -> tuple[Array, Array]:
+        last, word = inputs
+        pick = random.below(word, last + 1)
+        pick = jnp.where(taken[pick], last, pick)
+        return taken.at[pick].set(True), pick
+
+    inputs = (jnp.arange(actions - size, actions, dtype=jnp.int32), random.bits(key, (size,)))
+    return jax.lax.scan(take, jnp.zeros(actions, bool), inputs)[1]

@@ -1,0 +1,184 @@
+"""Confidence sets whose bounds are mean ± radius × standard deviation."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from eluderjax import checks
+from eluderjax.errors import InputError
+from eluderjax.factor import matmul
+from eluderjax.inference.gaussian import GaussianPosterior, GaussianState, Ridge
+from eluderjax.inference.tracking import Tracked
+from eluderjax.piece import Piece
+from eluderjax.protocols import Observation, Offer, Problem
+
+
+class Radius(NamedTuple):
+    """The radius of round t, in standard deviations, in the one form that all the sets share:
+
+    √(per_log_det · ln(det V_t / det V_1) + per_log_round · ln t + constant) + per_norm · norm_bound
+    """
+
+    per_log_det: Any = 0.0
+    per_log_round: Any = 0.0
+    constant: Any = 0.0
+    per_norm: Any = 0.0
+    norm_bound: Any = 0.0
+
+
+class EllipsoidState(NamedTuple):
+    belief: GaussianState
+    radius: Radius
+    first_pivots: Array  # [d]: the diagonal of R before any data
+    count: Array  # [] int32: observations so far
+    actions: Array | None  # [K, d], if all the fixed actions are offered each round
+    tracked: Tracked | None
+
+
+class _Ellipsoid(Piece):
+    def _start(self, problem: Problem) -> tuple[GaussianState, Radius]:
+        raise NotImplementedError
+
+    def init(self, problem: Problem, key: Array | None = None) -> EllipsoidState:
+        belief, radius = self._start(problem)
+        actions = tracked = None
+        if problem.actions is not None and problem.offered == len(problem.actions):
+            actions = jnp.asarray(problem.actions, float)
+            tracked = Tracked.fresh(belief.factor, actions)
+        radius = Radius(*(jnp.asarray(term, float) for term in radius))
+        pivots = jnp.diag(belief.factor.root)
+        return EllipsoidState(belief, radius, pivots, jnp.int32(0), actions, tracked)
+
+    def update(
+        self, state: EllipsoidState, observation: Observation, key: Array | None = None
+    ) -> EllipsoidState:
+        """Add one observation."""
+        belief, u = state.belief.absorb(observation)
+        count, tracked = state.count + 1, state.tracked
+        if tracked is not None and state.actions is not None:
+            tracked = tracked.downdate(belief.factor, u, state.actions, count)
+        return state._replace(belief=belief, count=count, tracked=tracked)
+
+    def estimate(self, state: EllipsoidState) -> Array:
+        """The centre θ̂, [d]."""
+        return state.belief.factor.mean()
+
+    def bounds(self, state: EllipsoidState, offer: Offer) -> tuple[Array, Array]:
+        """The lower and the upper bound on each offered action's mean."""
+        if state.tracked is None:
+            means = matmul(offer.features, self.estimate(state))
+            variances = state.belief.factor.variances(offer.features)
+        else:
+            means, variances = state.tracked.means[offer.ids], state.tracked.variances[offer.ids]
+        reach = _radius(state) * jnp.sqrt(variances)
+        return means - reach, means + reach
+
+    def diagnostics(self, state: EllipsoidState) -> dict[str, Array]:
+        return {"rounding_error": state.belief.factor.rounding_error()}
+
+
+def _radius(state: EllipsoidState) -> Array:
+    terms = state.radius
+    log_det = 2 * jnp.sum(jnp.log(jnp.diag(state.belief.factor.root) / state.first_pivots))
+    log_round = jnp.log((state.count + 1).astype(float))
+    square = terms.per_log_det * log_det + terms.per_log_round * log_round + terms.constant
+    return jnp.sqrt(jnp.maximum(square, 0)) + terms.per_norm * terms.norm_bound
+
+
+def log_inverse(delta: Any) -> Array:
+    """ln(1/δ)."""
+    return -jnp.log(jnp.asarray(delta, float))
+
+
+def check_delta(delta: Any) -> Any:
+    delta = checks.number("delta", delta, most=1)
+    if not checks.traced(delta) and delta < 1e-37:
+        raise InputError(f"delta = {delta:g} is below the limit of 1e-37.")
+    return delta
+
+
+class RidgeEllipsoid(_Ellipsoid):
+    """The set ‖θ − θ̂‖_V ≤ radius around the ridge fit, with V = λI + Σ xxᵀ.
+
+    The radius is the self-normalised one of Abbasi-Yadkori, Pál and Szepesvári (2011),
+
+        σ √(ln(det V / λᵈ) + 2 ln(1/δ)) + √λ S,
+
+    so a θ with ‖θ‖ ≤ S is in the set in all rounds at once with probability at least 1 − δ.
+
+    Args:
+        delta: δ, in (0, 1].
+        regularization: λ > 0. The default is σ² over the prior's mean variance.
+        norm_bound: S, in place of the problem's.
+        noise_sd: σ, in place of the problem's.
+        radius: a constant to use in place of the formula. It carries no guarantee.
+    """
+
+    delta: Any = 0.05
+    regularization: Any = None
+    norm_bound: Any = None
+    noise_sd: Any = None
+    radius: Any = None
+
+    def __post_init__(self) -> None:
+        self._set(
+            **vars(Ridge(self.regularization, self.noise_sd)),
+            delta=check_delta(self.delta),
+            norm_bound=checks.number("norm_bound", self.norm_bound, optional=True),
+            radius=checks.number("radius", self.radius, zero=True, optional=True),
+        )
+
+    def _start(self, problem: Problem) -> tuple[GaussianState, Radius]:
+        belief = Ridge(self.regularization, self.noise_sd).init(problem)
+        if self.radius is not None:
+            return belief, Radius(constant=(self.radius / belief.noise_sd) ** 2)
+        bound = problem.function_class.norm_bound if self.norm_bound is None else self.norm_bound
+        return belief, Radius(
+            per_log_det=1.0,
+            constant=2 * log_inverse(self.delta),
+            per_norm=belief.factor.root[0, 0],  # √λ / σ
+            norm_bound=bound,
+        )
+
+    def contains(self, state: EllipsoidState, theta: Array) -> Array:
+        """Whether θ is in the set."""
+        factor = state.belief.factor
+        return jnp.linalg.norm(matmul(factor.root, theta) - factor.target) <= _radius(state)
+
+
+class CredibleInterval(_Ellipsoid):
+    """Posterior mean ± √β_t posterior standard deviations, for each action.
+
+    β_t = 2 ln(n t² π² / (6δ)) for offers of n actions (Srinivas, Krause, Kakade and Seeger 2010).
+    If θ is drawn from the prior, all offered means are covered in all rounds at once with
+    probability at least 1 − δ. A cut of the prior to a ball is ignored.
+
+    Args:
+        delta: δ, in (0, 1].
+        beta: a constant to use for β_t. It carries no guarantee.
+        prior: a `classes.GaussianPrior`, in place of the problem's.
+        noise_sd: σ, in place of the problem's.
+    """
+
+    delta: Any = 0.05
+    beta: Any = None
+    prior: Any = None
+    noise_sd: Any = None
+
+    def __post_init__(self) -> None:
+        self._set(
+            **vars(GaussianPosterior(self.prior, self.noise_sd)),
+            delta=check_delta(self.delta),
+            beta=checks.number("beta", self.beta, zero=True, optional=True),
+        )
+
+    def _start(self, problem: Problem) -> tuple[GaussianState, Radius]:
+        belief = GaussianPosterior(self.prior, self.noise_sd).init(problem)
+        if self.beta is not None:
+            return belief, Radius(constant=self.beta)
+        if problem.offered is None:
+            raise InputError("β_t needs the number of actions: set the problem's `offered`.")
+        constant = 2 * (math.log(problem.offered * math.pi**2 / 6) + log_inverse(self.delta))
+        return belief, Radius(per_log_round=4.0, constant=constant)

@@ -1,0 +1,124 @@
+"""The ridge fit and the exact Gaussian posterior of a linear class."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from eluderjax import checks, classes
+from eluderjax.classes.ball import sample_gaussian
+from eluderjax.classes.noise import assumed_sd
+from eluderjax.errors import InputError
+from eluderjax.factor import Factor
+from eluderjax.piece import Piece
+from eluderjax.protocols import Observation, Problem
+
+
+class GaussianState(NamedTuple):
+    """A Gaussian belief. Data are divided by σ, so its variances are those of the mean reward."""
+
+    factor: Factor
+    noise_sd: Array  # []
+    norm_bound: Array | None = None  # []: the ball that draws are cut to
+
+    def absorb(self, observation: Observation) -> tuple["GaussianState", Array]:
+        """The next belief, and the vector u of `Factor.absorb`."""
+        x, y = observation.features / self.noise_sd, observation.reward / self.noise_sd
+        factor, u = self.factor.absorb(x, y)
+        return self._replace(factor=factor), u
+
+
+def linear_class(estimator: object, problem: Problem) -> classes.Linear:
+    """The problem's class, which `estimator` needs to be linear."""
+    if not isinstance(problem.function_class, classes.Linear):
+        raise InputError(
+            f"{type(estimator).__name__} needs a linear class, but the problem's is "
+            f"{type(problem.function_class).__name__}. Give the agent an estimator for that class."
+        )
+    return problem.function_class
+
+
+class _Gaussian(Piece):
+    def update(
+        self, state: GaussianState, observation: Observation, key: Array | None = None
+    ) -> GaussianState:
+        """Add one observation, in O(d²)."""
+        return state.absorb(observation)[0]
+
+    def estimate(self, state: GaussianState) -> Array:
+        """The Gaussian's mean, [d], before any cut."""
+        return state.factor.mean()
+
+    def covariance(self, state: GaussianState) -> Array:
+        """The Gaussian's covariance, [d, d], before any cut."""
+        return state.factor.covariance()
+
+    def variances(self, state: GaussianState, features: Array) -> Array:
+        """The variance of θᵀx for each row x; more accurate than going through `covariance`."""
+        return state.factor.variances(features)
+
+    def diagnostics(self, state: GaussianState) -> dict[str, Array]:
+        return {"rounding_error": state.factor.rounding_error()}
+
+
+class Ridge(_Gaussian):
+    """The online ridge fit θ̂ = V⁻¹ Σ xy, with V = λI + Σ xxᵀ. Its covariance is σ²V⁻¹.
+
+    Args:
+        regularization: λ > 0. The default is σ² over the prior's mean variance.
+        noise_sd: σ, in place of the problem's.
+    """
+
+    regularization: Any = None
+    noise_sd: Any = None
+
+    def __post_init__(self) -> None:
+        self._set(
+            regularization=checks.number("regularization", self.regularization, optional=True),
+            noise_sd=checks.number("noise_sd", self.noise_sd, zero=True, optional=True),
+        )
+
+    def init(self, problem: Problem, key: Array | None = None) -> GaussianState:
+        dim = linear_class(self, problem).dim
+        sd = assumed_sd(problem.noise, self.noise_sd)
+        if self.regularization is not None:
+            pivot = jnp.sqrt(self.regularization) / sd
+        elif isinstance(problem.prior, classes.GaussianPrior):
+            pivot = 1 / jnp.sqrt(problem.prior.mean_variance())
+        else:
+            raise InputError("give `regularization`: the problem has no Gaussian prior to set it.")
+        return GaussianState(Factor.start(pivot * jnp.eye(dim, dim + 1)), sd)
+
+
+class GaussianPosterior(_Gaussian):
+    """The exact posterior of θ under a Gaussian prior and Gaussian noise.
+
+    If the prior is cut to a ball, so is the posterior. Under other noise it is the posterior of
+    the Gaussian model with the same σ.
+
+    Args:
+        prior: a `classes.GaussianPrior`, in place of the problem's.
+        noise_sd: σ, in place of the problem's.
+    """
+
+    prior: Any = None
+    noise_sd: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.prior, classes.GaussianPrior | None):
+            raise InputError(f"prior must be a GaussianPrior, not {type(self.prior).__name__}.")
+        self._set(noise_sd=checks.number("noise_sd", self.noise_sd, zero=True, optional=True))
+
+    def init(self, problem: Problem, key: Array | None = None) -> GaussianState:
+        dim = linear_class(self, problem).dim
+        prior = problem.prior if self.prior is None else self.prior
+        if not isinstance(prior, classes.GaussianPrior):
+            raise InputError("give GaussianPosterior a `prior`: the problem's is not Gaussian.")
+        if prior.dim != dim:
+            raise InputError(f"the prior has dim = {prior.dim}, but there are {dim} features.")
+        bound = None if prior.norm_bound is None else jnp.asarray(prior.norm_bound, float)
+        return GaussianState(prior.factor(), assumed_sd(problem.noise, self.noise_sd), bound)
+
+    def sample(self, state: GaussianState, key: Array) -> Array:
+        """One draw of θ: R⁻¹(z + normals), where RᵀR is the precision."""
+        return sample_gaussian(state.factor, state.norm_bound, key)

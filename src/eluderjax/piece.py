@@ -1,0 +1,45 @@
+"""The base of every built-in piece: a frozen dataclass that is also a pytree."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, dataclass_transform
+
+import jax
+
+
+def static(*, default: Any = dataclasses.MISSING, init: bool = True) -> Any:
+    """A field that fixes a shape or a code path. Each value of it compiles anew."""
+    return dataclasses.field(default=default, init=init, repr=init, metadata={"static": True})
+
+
+def derived(*, init: bool = False) -> Any:
+    """A leaf that `__post_init__` computes from the arguments."""
+    return dataclasses.field(init=init, repr=False)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, derived))
+class Piece:
+    """Subclasses become frozen dataclasses whose fields, unless `static`, are pytree children.
+
+    JAX rebuilds a piece without calling `__post_init__`, so validation sees only what users pass.
+    """
+
+    def __init_subclass__(cls) -> None:
+        fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
+        fixed = [field.name for field in fields if field.metadata.get("static")]
+        moving = [field.name for field in fields if field.name not in fixed]
+
+        def flatten(piece: Piece) -> tuple[list, tuple]:
+            children = [(jax.tree_util.GetAttrKey(name), getattr(piece, name)) for name in moving]
+            return children, tuple(getattr(piece, name) for name in fixed)
+
+        def unflatten(statics: tuple, children: Iterable) -> Piece:
+            piece = object.__new__(cls)
+            piece._set(**dict(zip(fixed + moving, (*statics, *children), strict=True)))
+            return piece
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def _set(self, **values: Any) -> None:
+        """Store validated or derived values while the piece is being built."""
+        self.__dict__.update(values)

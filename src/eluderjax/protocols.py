@@ -1,0 +1,142 @@
+"""What pieces say to each other. Any object with a protocol's methods follows it.
+
+Every method is pure and is written for one instance; `vmap` makes the batch. In the shapes,
+d is the number of features, K the number of actions, and n the number of rows in an offer.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+from jax import Array
+
+from eluderjax.piece import Piece, static
+
+__all__ = [
+    "Agent",
+    "ConfidenceSet",
+    "Environment",
+    "Fit",
+    "FunctionClass",
+    "Observation",
+    "Offer",
+    "Posterior",
+    "Problem",
+]
+
+
+class Offer(NamedTuple):
+    """The actions that may be played in one round."""
+
+    ids: Array  # [n] int32: rows of `Problem.actions`, where there are fixed actions
+    features: Array  # [n, d]
+    mask: Array  # [n] bool: False marks a row that may not be played
+
+
+class Observation(NamedTuple):
+    """The action that was played, and what it paid."""
+
+    id: Array  # [] int32
+    features: Array  # [d]
+    reward: Array  # []
+
+
+class Problem(Piece):
+    """All that an agent is told. It never holds θ.
+
+    Attributes:
+        function_class: the candidate mean functions, with their norm bound.
+        prior: the law of θ.
+        noise: the noise model.
+        horizon: the number of rounds.
+        actions: [K, d], the features of the fixed actions; None if the actions change.
+        offered: n, the number of rows in each offer, if it is known.
+    """
+
+    function_class: Any
+    prior: Any
+    noise: Any
+    horizon: int = static()
+    actions: Any = None
+    offered: int | None = static(default=None)
+
+
+class FunctionClass(Protocol):
+    """A family of mean-reward functions f_θ."""
+
+    def mean(self, theta: Any, actions: Array) -> Array:
+        """f_θ at each action: [n, d] → [n]."""
+
+    def range(self) -> tuple[Any, Any]:
+        """An interval that holds every value of every function."""
+
+    def log_covering_number(self, alpha: Any) -> Array:
+        """An upper bound on ln N(α), the log size of an α-cover in the sup norm."""
+
+
+class _Estimator(Protocol):
+    def init(self, problem: Problem, key: Array) -> Any:
+        """The state before any data."""
+
+    def update(self, state: Any, observation: Observation, key: Array) -> Any:
+        """The state after one more observation."""
+
+
+class Fit(_Estimator, Protocol):
+    """A point estimate of θ."""
+
+    def estimate(self, state: Any) -> Any:
+        """The fitted θ."""
+
+
+class ConfidenceSet(_Estimator, Protocol):
+    """A set of plausible functions. It may also have `contains(state, theta) -> bool`."""
+
+    def bounds(self, state: Any, offer: Offer) -> tuple[Array, Array]:
+        """The lower and the upper bound on each offered action's mean: [n], [n]."""
+
+
+class Posterior(_Estimator, Protocol):
+    """A law of θ given the data."""
+
+    def sample(self, state: Any, key: Array) -> Any:
+        """One draw of θ."""
+
+
+class Agent(Protocol):
+    """A player.
+
+    It may also have `bounds(state, offer)` and `contains(state, theta)` as a confidence set does,
+    and `diagnostics(state)`, a dict of scalars that `simulate` stores at the horizon.
+    """
+
+    def init(self, problem: Problem, key: Array) -> Any:
+        """The state before round 1: a pytree of arrays, whose shapes never change."""
+
+    def act(self, state: Any, offer: Offer, key: Array) -> tuple[Array, Any]:
+        """The row of the offer to play, and the next state."""
+
+    def update(self, state: Any, observation: Observation, key: Array) -> Any:
+        """The state after the reward."""
+
+
+class Environment(Protocol):
+    """A law over bandit instances.
+
+    Two attributes are optional. `repeats = r` gives each run of r consecutive instances the same
+    draw. `static_offer = True` promises the same offer and means in every round, which saves
+    computing them again.
+    """
+
+    def draw(self, key: Array) -> Any:
+        """One instance: a pytree of the truth, with the field `theta` if there is a true θ."""
+
+    def problem(self, instance: Any, horizon: int) -> Problem:
+        """What the agent is told."""
+
+    def offer(self, instance: Any, t: Array, key: Array) -> Offer:
+        """The actions of round t, counted from 1."""
+
+    def mean_rewards(self, instance: Any, offer: Offer) -> Array:
+        """The true mean of each offered action, [n]. Regret is computed from these."""
+
+    def reward(self, instance: Any, action: Array, mean: Array, key: Array) -> Array:
+        """The noisy reward of the action with this id and this true mean."""

@@ -1,0 +1,202 @@
+"""The counter-based random stream that every back end shares.
+
+All randomness is Threefry-2x32 with 20 rounds (Salmon et al. 2011), through the transforms in this
+file, so values do not change with the JAX version. With (h₀, h₁) the hash of the seed, the key of
+instance i, round t and stream s is (h₀ + i, h₁ + 8t + s), and its j-th pair of words is the
+encryption of the counter (j, 0). Within one seed no two draws share a key and a counter.
+
+Pieces are handed ordinary JAX keys, so `jax.random` works on them too.
+"""
+
+import enum
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from eluderjax import checks
+
+__all__ = ["Key", "argmax", "bits", "fold", "key", "normal", "uniform"]
+
+MAX_SEED = 2**63 - 1
+MAX_INSTANCES = 2**31 - 1
+MAX_HORIZON = 5 * 10**8  # keeps 8t + s below 2³²
+STREAMS = 8
+ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+KEY_PARITY = 0x1BD11BDA
+# The counter's second word, which keeps the uses of one key apart.
+DRAW, FOLD, TIE = 0, 1, 2
+# Scores this many machine epsilons (relative) below the best are tied with it. Otherwise rounding
+# would pick the same one of many unit vectors in every instance.
+TIE_EPSILONS = 4
+
+
+class Stream(enum.IntEnum):
+    """What a draw is for. `INSTANCE` and `INIT` are drawn in round 0."""
+
+    INSTANCE = 0
+    INIT = 1
+    OFFER = 2
+    ACT = 3
+    REWARD = 4
+    UPDATE = 5
+
+
+class Key(NamedTuple):
+    """Names one instance of one seed. It is a pytree, so `vmap` applies."""
+
+    seed: Array  # [2] uint32: the hash of the seed
+    instance: Array  # [] uint32
+
+
+def key(seed: int, instance: Any = 0) -> Key:
+    """The key of an instance, as `simulate` numbers them. An array of instances gives a batch."""
+    if not checks.traced(instance):
+        for extreme in (np.min(instance), np.max(instance)):
+            checks.whole("instance", extreme.item(), least=0, most=MAX_INSTANCES)
+    index = jnp.asarray(instance).astype(jnp.uint32)
+    return Key(jnp.broadcast_to(hash_seed(seed), (*index.shape, 2)), index)
+
+
+def hash_seed(seed: Any) -> Any:
+    """(h₀, h₁): the encryption of the counter (0, 0) under the seed's low and high words."""
+    if checks.traced(seed):
+        low = jnp.asarray(seed).astype(jnp.uint32)
+        high = (seed >> 16 >> 16).astype(jnp.uint32)
+        return jnp.stack(threefry(low, high, np.uint32(0), np.uint32(0)))
+    seed = seed.item() if isinstance(seed, np.ndarray | Array) and seed.ndim == 0 else seed
+    high, low = divmod(checks.whole("seed", seed, least=0, most=MAX_SEED), 2**32)
+    return np.concatenate(threefry(*np.array([[low], [high], [0], [0]], np.uint32)))
+
+
+def threefry(k0: Any, k1: Any, c0: Any, c1: Any) -> tuple[Any, Any]:
+    """Encrypt a counter under a key. Works on NumPy and JAX arrays of uint32."""
+    schedule = (k0, k1, k0 ^ k1 ^ np.uint32(KEY_PARITY))
+    a, b = c0 + k0, c1 + k1
+    for group in range(1, 6):
+        for rotation in ROTATIONS[(group - 1) % 2]:
+            a = a + b
+            b = ((b << np.uint32(rotation)) | (b >> np.uint32(32 - rotation))) ^ a
+        a = a + schedule[group % 3]
+        b = b + schedule[(group + 1) % 3] + np.uint32(group)
+    return a, b
+
+
+def as_key(key: Any) -> Key:
+    """Accept a JAX key where an instance's key is wanted; it stands for instance 0."""
+    return key if isinstance(key, Key) else Key(jnp.stack(_words(key)), jnp.uint32(0))
+
+
+def stream(key: Key, t: Any, purpose: Stream) -> Array:
+    """The JAX key of one instance, round and purpose."""
+    k0, k1 = _words(key)
+    return _wrap(k0, k1 + jnp.asarray(t).astype(jnp.uint32) * STREAMS + np.uint32(purpose))
+
+
+def fold(key: Any, number: Any) -> Array:
+    """A new key for each `number`, independent of the draws of `key`."""
+    return _wrap(*_encrypt(key, jnp.asarray(number).astype(jnp.uint32), FOLD))
+
+
+def bits(key: Any, shape: tuple[int, ...] = ()) -> Array:
+    """Random uint32 words: the key's pairs, one after another, in row-major order."""
+    first, second, odd = _pairs(key, shape)
+    return jnp.where(odd == 1, second, first)
+
+
+def uniform(key: Any, shape: tuple[int, ...] = ()) -> Array:
+    """Uniform on (0, 1): (the word's top 23 bits + ½) / 2²³, which is exact in float32."""
+    return (_real(bits(key, shape) >> 9) + 0.5) * 2.0**-23
+
+
+def normal(key: Any, shape: tuple[int, ...] = ()) -> Array:
+    """Standard normals by Box–Muller, reaching 6.6 standard deviations.
+
+    The pair of words (a, b) gives r sin φ and r cos φ, where r² = −2 ln((⌊a/2⌋ + ½) / 2³¹) and
+    φ = 2πb / 2³².
+    """
+    first, second, odd = _pairs(key, shape)
+    radius = jnp.sqrt(-2 * jnp.log((_real(first >> 1) + 0.5) * 2.0**-31))
+    half_turns = _real(second + (odd << 30)) * 2.0**-31
+    folded = jnp.where(jnp.abs(half_turns) > 0.5, jnp.sign(half_turns) - half_turns, half_turns)
+    *rest, total = sine_series(folded.dtype.itemsize)
+    for coefficient in reversed(rest):
+        total = total * (folded * folded) + coefficient
+    return radius * (folded * total)
+
+
+def sine_series(itemsize: int) -> list[float]:
+    """Taylor coefficients of sin(πx)/x in x², exact to rounding for |x| ≤ ½.
+
+    Unlike `sin`, a polynomial vectorises on every back end.
+    """
+    powers = range(1, 14 if itemsize == 4 else 22, 2)
+    return [(-1) ** (n // 2) * math.pi**n / math.factorial(n) for n in powers]
+
+
+def below(word: Array, count: Any) -> Array:
+    """⌊word · count / 2³²⌋, an integer in [0, count), without 64-bit arithmetic."""
+    count = jnp.asarray(count).astype(jnp.uint32)
+    w1, w0, c1, c0 = word >> 16, word & 0xFFFF, count >> 16, count & 0xFFFF
+    middle = w1 * c0 + (w0 * c0 >> 16)
+    return (w1 * c1 + (middle >> 16) + (w0 * c1 + (middle & 0xFFFF) >> 16)).astype(jnp.int32)
+
+
+def argmax(key: Any, scores: Array, mask: Array | None = None) -> Array:
+    """The index of the largest score that `mask` allows, uniformly at random among ties.
+
+    Returns −1 if an allowed score is NaN or none is allowed, and `simulate` then flags the
+    instance. The draw has a counter of its own, so `key` may also serve `normal` or `uniform`.
+    """
+    scores = jax.lax.stop_gradient(jnp.asarray(scores, float))
+    count = scores.shape[0]
+    allowed = jnp.ones(count, bool) if mask is None else mask
+    best = jnp.max(jnp.where(allowed, scores, -jnp.inf))
+    slack = TIE_EPSILONS * float(jnp.finfo(scores.dtype).eps)
+    threshold = best * jnp.where(best > 0, 1 - slack, 1 + slack).astype(scores.dtype)
+    # One sum tells a lone winner, count + index, from a tie or a NaN, which reach 2·count.
+    weights = jnp.arange(count, 2 * count, dtype=scores.dtype)
+    total = jnp.sum(jnp.where(allowed & ~(scores < threshold), weights, 0))
+    lone = (total >= count) & (total < 2 * count) & ~jnp.isnan(best)
+
+    def break_tie(_: tuple) -> tuple[Array, Array]:
+        ranks = jnp.cumsum(allowed & (scores >= threshold), dtype=jnp.int32)
+        pick = below(_encrypt(key, np.uint32(0), TIE)[0], ranks[-1])
+        valid = (ranks[-1] > 0) & ~jnp.any(allowed & jnp.isnan(scores))
+        return jnp.where(valid, jnp.sum(ranks <= pick, dtype=jnp.int32), -1), jnp.array(True)
+
+    # Under vmap a `cond` would run both branches. A loop runs only if some instance needs it.
+    start = ((total - count).astype(jnp.int32), lone)
+    return jax.lax.while_loop(lambda carry: ~carry[1], break_tie, start)[0]
+
+
+def _words(key: Any) -> tuple[Array, Array]:
+    if isinstance(key, Key):
+        return key.seed[0] + key.instance, key.seed[1]
+    words = jax.random.key_data(key)
+    return words[0], words[1]
+
+
+def _wrap(k0: Array, k1: Array) -> Array:
+    return jax.random.wrap_key_data(jnp.stack([k0, k1]), impl="threefry2x32")
+
+
+def _encrypt(key: Any, counter: Any, use: int) -> tuple[Array, Array]:
+    return threefry(*_words(key), counter, np.uint32(use))
+
+
+def _pairs(key: Any, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
+    """Each element's pair of words, and its place in the pair.
+
+    Computing each pair twice keeps the transforms elementwise, which XLA runs faster.
+    """
+    index = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    return *_encrypt(key, index >> 1, DRAW), index & 1
+
+
+def _real(word: Array) -> Array:
+    """The word, read as a signed integer, in the default float type."""
+    return jax.lax.bitcast_convert_type(word, jnp.int32).astype(float)

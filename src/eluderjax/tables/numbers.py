@@ -1,0 +1,70 @@
+"""What a cell holds: a number, in either decimal convention, a missing value, or text."""
+
+import re
+from collections.abc import Iterable
+
+from eluderjax.errors import InputError
+
+Cell = str | float  # a spreadsheet's numeric cells arrive as floats
+
+_MISSING = re.compile(r"[+-]?(nan|inf|infinity)|na|n/a|null|none|[-–—?.]|#[a-z/0]+[!?]?|", re.I)
+_DECORATED = re.compile(r"[-+(<>~]?\s?[$€£¥]?\s?-?[\d.,]*\d\s?([%$€£¥)]|\s[a-zA-Z]{1,3})?")
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"(\d+|[1-9]\d{{0,2}}(?P<group>[{grouping} '’])\d{{3}}((?P=group)\d{{3}})*)"
+    return re.compile(rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?", re.ASCII)
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_SPELLINGS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "\u200b": None})
+
+
+def clean(text: str) -> str:
+    """The text without padding, and with typographic minus signs and spaces made plain."""
+    return text.strip() if text.isascii() else text.translate(_SPELLINGS).strip()
+
+
+def parse(cell: Cell, decimal: str) -> float | None:
+    """The cell's value if it is a number under this decimal mark."""
+    if isinstance(cell, float):
+        return cell
+    match = _PATTERNS[decimal].fullmatch(cell)
+    if match is None:
+        return _TRUTH.get(cell.lower())
+    digits = cell.replace(match["group"], "") if match["group"] else cell
+    return float(digits.replace(",", "."))
+
+
+def is_number(cell: Cell) -> bool:
+    return parse(cell, ".") is not None or parse(cell, ",") is not None
+
+
+def is_missing(cell: Cell) -> bool:
+    return isinstance(cell, str) and _MISSING.fullmatch(cell) is not None
+
+
+def is_text(cell: Cell) -> bool:
+    """Whether the cell could be a label. A number with a unit, such as 12% or $3, is not one."""
+    return not (is_number(cell) or is_missing(cell) or _DECORATED.fullmatch(str(cell)))
+
+
+def decimal_mark(cells: Iterable[tuple[int, Cell]], delimiter: str | None) -> str:
+    """The decimal mark of a table, from its cells and their line numbers."""
+    doubtful = None
+    for line, cell in cells:
+        point, comma = parse(cell, "."), parse(cell, ",")
+        if point == comma:
+            continue
+        if point is None or comma is None:
+            return "," if point is None else "."
+        if "," in str(cell) or delimiter in (";", "\t"):  # elsewhere, 1.234 has a decimal point
+            doubtful = doubtful or (line, cell, point, comma)
+    if doubtful:
+        line, cell, point, comma = doubtful
+        raise InputError(
+            f'line {line}: {cell!r} could be {point:g} or {comma:g}. Set decimal = "." or '
+            'decimal = ",".'
+        )
+    return "."

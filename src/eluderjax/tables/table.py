@@ -1,0 +1,127 @@
+"""A table of numbers, and the one function that reads it."""
+
+import dataclasses
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+
+from eluderjax import checks, text
+from eluderjax.errors import InputError, unknown
+from eluderjax.tables import formats, numbers
+from eluderjax.tables.layout import Layout, find_layout
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Table:
+    """A matrix of finite numbers, with the labels that its file had."""
+
+    values: np.ndarray  # [rows, columns] float64
+    columns: tuple[str, ...] | None = None
+    names: tuple[str, ...] | None = None
+    skipped: int = 0  # title rows above the table
+
+    def __str__(self) -> str:
+        rows, columns = self.values.shape
+        parts = [
+            f"{rows:,} row{'s' * (rows != 1)} × {columns:,} column{'s' * (columns != 1)}",
+            "a header" if self.columns else "no header",
+            "a name column" if self.names else "no name column",
+        ]
+        if self.skipped:
+            parts.append(f"{self.skipped} title row{'s' * (self.skipped != 1)} skipped")
+        return ", ".join(parts)
+
+    def split(self, column: str) -> tuple["Table", np.ndarray]:
+        """The table without a column, and that column. Its case matters only between namesakes."""
+        if self.columns is None:
+            raise InputError(f"there is no column {column!r}, because the table has no header.")
+        wanted = numbers.clean(column)
+        found = [i for i, label in enumerate(self.columns) if label == wanted] or [
+            i for i, label in enumerate(self.columns) if label.casefold() == wanted.casefold()
+        ]
+        if not found:
+            raise unknown("column", column, self.columns)
+        if len(found) > 1:
+            raise InputError(f"{len(found)} columns are called {column!r}. Rename all but one.")
+        (at,) = found
+        labels = self.columns[:at] + self.columns[at + 1 :]
+        rest = dataclasses.replace(self, values=np.delete(self.values, at, axis=1), columns=labels)
+        return rest, self.values[:, at]
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    header: bool | None = None,
+    name_column: bool | str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Table:
+    """Read a CSV, TSV, XLSX or NPY file. The format is told from the content.
+
+    An option that is left out is inferred; where the file is ambiguous, an `InputError` names the
+    option that settles it.
+
+    Args:
+        path: the file.
+        header: whether the first row labels the columns.
+        name_column: whether the first column names the rows, or the label of the one that does.
+        decimal: "." or ",".
+        sheet: the name of a workbook's sheet.
+    """
+    if header is not None:
+        checks.flag("header", header)
+    if not isinstance(name_column, str | None):
+        checks.flag("name_column", name_column)
+    if decimal is not None:
+        checks.choice("decimal", decimal, (".", ","))
+    data = text.read_bytes(Path(path))
+    try:
+        if data.startswith(b"\xd0\xcf\x11\xe0"):
+            raise InputError("it is an XLS or an encrypted workbook. Save it as XLSX or CSV.")
+        if data.startswith(b"PK\x03\x04"):
+            rows, delimiter = formats.read_workbook(data, sheet), None
+        elif sheet is not None:
+            raise InputError("`sheet` is set, but the file is not a workbook.")
+        elif data.startswith(b"\x93NUMPY"):
+            return _from_array(formats.read_npy(data), header, name_column)
+        else:
+            rows, delimiter = formats.read_delimited(text.decode(data), decimal)
+        return _from_layout(find_layout(rows, header, name_column), decimal, delimiter)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _from_array(values: np.ndarray, header: bool | None, name_column: bool | str | None) -> Table:
+    if header or name_column:
+        raise InputError("an NPY file has no header or name column. Leave those options out.")
+    return Table(checks.array("the array", values, (2,)))
+
+
+def _from_layout(layout: Layout, decimal: str | None, delimiter: str | None) -> Table:
+    cells = ((row.line, cell) for row in layout.body for cell in row.cells)
+    mark = decimal or numbers.decimal_mark(cells, delimiter)
+    values = np.empty((len(layout.body), len(layout.positions)))
+    for i, row in enumerate(layout.body):
+        for j, cell in enumerate(row.cells):
+            value = numbers.parse(cell, mark)
+            if value is None or not math.isfinite(value):
+                label = f" ({layout.header[j]!r})" if layout.header else ""
+                place = f"line {row.line}, column {layout.positions[j]}{label}"
+                raise InputError(f"{place}: {_fault(cell, mark, j == 0 and not layout.names)}")
+            values[i, j] = value
+    columns = tuple(layout.header) if layout.header else None
+    return Table(values, columns, tuple(layout.names) if layout.names else None, layout.titles)
+
+
+def _fault(cell: numbers.Cell, mark: str, first_column: bool) -> str:
+    if cell == "":
+        return "the cell is empty. Fill it in, or delete the row."
+    if numbers.is_missing(cell) or numbers.parse(cell, mark) is not None:
+        return f"{cell!r} is not a finite number. Fill it in, or delete the row."
+    if numbers.is_number(cell):
+        return f"{cell!r} does not use the decimal mark {mark!r}. Use one mark, and set `decimal`."
+    option = "name_column = true" if first_column else "name_column to its label"
+    return f"{str(cell)[:40]!r} is not a number. If the column names the actions, set {option}."
