@@ -32,7 +32,7 @@ class GaussianPrior(Piece):
     covariance: Any = None
     norm_bound: Any = None
     # Computed here because the host has float64: [R | R·mean], tr(covariance)/d, and S.
-    _rows: Any = derived()
+    rows: Any = derived()
     _mean_variance: Any = derived()
     _reach: Any = derived()
 
@@ -54,7 +54,7 @@ class GaussianPrior(Piece):
         # Reversing the axes gives covariance = UUᵀ with U upper triangular, so that R = U⁻¹.
         root = xp.triu(xp.linalg.inv(xp.linalg.cholesky(covariance[::-1, ::-1])[::-1, ::-1]))
         self._set(
-            _rows=xp.column_stack([root, (root * mean[None]).sum(1)]),
+            rows=xp.column_stack([root, (root * mean[None]).sum(1)]),
             _mean_variance=xp.trace(covariance) / self.dim,
             _reach=_norm_quantile(mean, covariance) if self.norm_bound is None else self.norm_bound,
         )
@@ -75,7 +75,7 @@ class GaussianPrior(Piece):
 
     def factor(self) -> Factor:
         """The Gaussian, before any cut, in information form."""
-        return Factor.start(self._rows)
+        return Factor.start(self.rows)
 
     def mean_variance(self) -> Any:
         """The variance of a coordinate, averaged over the coordinates, before any cut."""

@@ -76,7 +76,8 @@ class _Ellipsoid(Piece):
         return means - reach, means + reach
 
     def diagnostics(self, state: EllipsoidState) -> dict[str, Array]:
-        return {"rounding_error": state.belief.factor.rounding_error()}
+        error = state.belief.factor.rounding_error()
+        return {"rounding_error": jnp.where(jnp.isfinite(_radius(state)), error, jnp.nan)}
 
 
 def _radius(state: EllipsoidState) -> Array:

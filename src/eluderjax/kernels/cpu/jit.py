@@ -1,0 +1,98 @@
+"""Compiling the kernel: its inlined functions, its parts with methods, and the disk cache."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar
+
+import llvmlite.binding
+import numba
+from numba.extending import models, overload, overload_method, register_model, typeof_impl
+
+_Function = TypeVar("_Function", bound=Callable)
+_Class = TypeVar("_Class", bound=type)
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINE = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+_METHODS: dict[str, dict[type, Callable]] = {}
+_LOCK = threading.Lock()
+
+
+def inlined(function: _Function) -> _Function:
+    """Let compiled code call this function."""
+    overload(function, jit_options=_INLINE)(functools.wraps(function)(lambda *args: function))
+    return function
+
+
+class _Part(numba.types.NamedTuple):
+    """A type of our own, so that the methods do not appear on other people's named tuples."""
+
+
+register_model(_Part)(models.TupleModel)
+
+
+def part(cls: _Class) -> _Class:
+    """Let compiled code call the methods of this named tuple. They are chosen as it compiles."""
+    typeof_impl.register(cls)(lambda value, _: _Part([numba.typeof(v) for v in value], cls))
+    for name, method in vars(cls).items():
+        if inspect.isfunction(method) and not name.startswith("_"):
+            if name not in _METHODS:
+                _METHODS[name] = {}
+                _register(name, method)
+            _METHODS[name][cls] = method
+    return cls
+
+
+def _register(name: str, example: Callable) -> None:
+    """numba takes one overload for each name, so methods of one name need one signature."""
+
+    @overload_method(_Part, name, jit_options=_INLINE, strict=False)
+    @functools.wraps(example)
+    def select(self: Any, *args: Any) -> Callable | None:
+        return _METHODS[name].get(self.instance_class)
+
+
+def lanes(itemsize: int) -> int:
+    """How many reals fill one of this processor's vectors; two of them on 128-bit processors."""
+    wide = llvmlite.binding.get_host_cpu_features().get("avx512f", False)
+    return (64 if wide else 32) // itemsize
+
+
+def compiled(function: Callable, args: tuple) -> Callable:
+    """`function`, compiled for the types of `args`, from the disk cache if it is there."""
+    with _LOCK:
+        return _compile(function, tuple(numba.typeof(arg) for arg in args))
+
+
+@functools.cache
+def _compile(function: FunctionType, signature: tuple) -> Callable:
+    # numba names a cache file after the function and watches only that function's source file.
+    # A name made from all the sources and the signature keeps stale code out, and keeps
+    # processes that compile different kernels from writing to one index.
+    digest = hashlib.sha256((_sources() + repr(signature)).encode()).hexdigest()[:20]
+    named = FunctionType(function.__code__, function.__globals__)
+    named.__qualname__ = f"{function.__name__}_{digest}"
+    try:
+        return numba.njit(named, nogil=True, cache=True, **_OPTIONS).compile(signature)
+    except numba.core.errors.NumbaError:
+        raise
+    except Exception:  # The cache is unwritable or damaged, which numba reports in many ways.
+        dispatcher = numba.njit(named, nogil=True, **_OPTIONS)
+        entry = dispatcher.compile(signature)
+        with contextlib.suppress(Exception):
+            numba.core.caching.FunctionCache(named).flush()
+        return entry
+
+
+@functools.cache
+def _sources() -> str:
+    """A digest of the whole package, since the kernel takes constants from outside its folder."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[2].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,114 @@
+"""The host's side of the CPU kernel: lay out its memory, call it, and read what it wrote."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from eluderjax import agents, environments, random
+from eluderjax.kernels import support
+from eluderjax.kernels.cpu import jit, rules
+from eluderjax.kernels.cpu.driver import Job, drive
+from eluderjax.kernels.cpu.gaussian import Factor, sampler
+from eluderjax.kernels.cpu.memory import Buffer, Shape
+from eluderjax.kernels.cpu.world import build_world
+
+
+class Kernel:
+    """One agent in one environment, compiled. Several threads may call `play` at once."""
+
+    def __init__(
+        self,
+        env: environments.Linear,
+        agent: Any,
+        seed: int,
+        checkpoints: np.ndarray,
+        records: Collection[str],
+        dtype: str,
+    ) -> None:
+        self.shape = Shape(env.shape[1], jit.lanes(np.dtype(dtype).itemsize), dtype)
+        self._env, self._agent, self._records = env, agent, records
+        self._seed = random.hash_seed(seed)
+        self._checkpoints = self.shape.scalars(checkpoints, np.int64)
+        self._stop = self.shape.scalars([0], np.int64)
+        self._counters: list[Buffer] = []
+        self._idle: list[tuple] = []
+        self._start = None
+        if not isinstance(agent, agents.Uniform):
+            self._start = support.start(env, agent, int(checkpoints[-1]))
+        world, rule, counter = workspace = self._workspace()
+        self._drive: Callable = jit.compiled(drive, (world, rule, self._job(0, 0, counter)))
+        self._idle.append(workspace)
+
+    def play(self, first: int, count: int) -> dict[str, np.ndarray]:
+        """Play `count` instances from `first` on. Every array has a row for each."""
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = self._workspace()
+        world, rule, counter = workspace
+        job = self._job(first, count, counter)
+        self._drive(world, rule, job)
+        self._idle.append(workspace)
+
+        def rows(name: str) -> np.ndarray:
+            values = np.moveaxis(getattr(job, name).array, -1, 1)
+            values = values.reshape(-1, *values.shape[2:])[:count]
+            return values.view(np.int32) if name == "action" else values
+
+        names = ["regret", "uniform_regret", *self._records]
+        return {name: rows(name) for name in names + ["rounding_error"] * bool(self._start)}
+
+    def steps_done(self) -> int:
+        """Instance-steps so far, counting the lanes that only pad a group."""
+        return self.shape.lanes * sum(int(counter.array[0]) for counter in self._counters)
+
+    def stop(self) -> None:
+        """End every call within a round, leaving its output incomplete."""
+        self._stop.array[0] = 1
+
+    def _workspace(self) -> tuple:
+        counter = self.shape.scalars([0], np.int64)
+        self._counters.append(counter)
+        return build_world(self.shape, self._env), self._rule(), counter
+
+    def _rule(self) -> Any:
+        shape, start, offered = self.shape, self._start, self._env.offer_size
+        if start is None:
+            return rules.Blind(shape)
+        common = (shape, Factor.allocate(shape, start.rows), start.noise_sd)
+        if isinstance(self._agent, agents.Thompson):
+            draws = sampler(shape, start.rows, start.norm_bound)
+            return rules.Plugin(*common, draws, 0.0, shape.vectors(offered))
+        if isinstance(self._agent, agents.Greedy | agents.EpsilonGreedy):
+            epsilon = float(getattr(self._agent, "epsilon", 0))
+            return rules.Plugin(*common, rules.Mean(shape), epsilon, shape.vectors(offered))
+        assert start.radius is not None
+        memory = [shape.vectors(count) for count in [offered] * 4 + [1] * 3]
+        return rules.Optimist(*common, *start.radius, self._env.static_offer, *memory)
+
+    def _job(self, first: int, count: int, counter: Buffer) -> Job:
+        shape, points = self.shape, len(self._checkpoints.array)
+        groups = -(-count // shape.lanes)
+        instances = (first + np.arange(groups * shape.lanes)).reshape(groups, shape.lanes)
+        keys, truth_keys = (shape.vectors(groups, dtype=np.uint32) for _ in range(2))
+        keys.array[:] = instances + self._seed[0]
+        truth_keys.array[:] = instances // self._env.repeats + self._seed[0]
+        recorded = points if self._records else 0
+        return Job(
+            groups=groups,
+            keys=keys,
+            truth_keys=truth_keys,
+            seed=int(self._seed[1]),
+            checkpoints=self._checkpoints,
+            count=points,
+            recording=bool(self._records),
+            regret=shape.vectors(groups, points),
+            action=shape.vectors(groups, recorded, dtype=np.uint32),
+            reward=shape.vectors(groups, recorded),
+            width=shape.vectors(groups, recorded),
+            uniform_regret=shape.vectors(groups),
+            rounding_error=shape.vectors(groups),
+            stop=self._stop,
+            rounds_done=counter,
+        )
