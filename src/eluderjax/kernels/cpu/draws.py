@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 
 from eluderjax import random
 from eluderjax.kernels.cpu.jit import inlined
-from eluderjax.kernels.cpu.memory import Shape
+from eluderjax.kernels.cpu.memory import Shape, advance, lengthen, spread
 from eluderjax.kernels.cpu.vector import Vec, broadcast, convert, llvm_call, sqrt
 from eluderjax.random import DRAW, FOLD
 
@@ -105,20 +105,29 @@ def fold(key: Key, number: int) -> Key:
 
 
 @inlined
-def uniform(shape: Shape, word: Vec) -> Vec:
-    return (convert(word >> 9, shape.zero) + 0.5) * 2.0**-23
+def uniform(word: Vec, like: Vec) -> Vec:
+    return (convert(word >> 9, like) + 0.5) * 2.0**-23
 
 
 @inlined
-def normal_pair(shape: Shape, first: Vec, second: Vec) -> tuple[Vec, Vec]:
-    radius = sqrt(-2 * log((convert(first >> 1, shape.zero) + 0.5) * 2.0**-31))
-    sine = _sine(convert(second, shape.zero) * 2.0**-31)
-    return radius * sine, radius * _sine(convert(second + 2**30, shape.zero) * 2.0**-31)
+def normal_pair(first: Vec, second: Vec, like: Vec) -> tuple[Vec, Vec]:
+    radius = sqrt(-2 * log((convert(first >> 1, like) + 0.5) * 2.0**-31))
+    sine = _sine(convert(second, like) * 2.0**-31)
+    return radius * sine, radius * _sine(convert(second + 2**30, like) * 2.0**-31)
+
+
+@inlined
+def pairs_from(shape: Shape, key: Key, first: int) -> tuple[Vec, Vec]:
+    """`shape.batch` pairs of words, from the key's pair number `first` on, as long vectors."""
+    long_key = lengthen(shape, key[0], 0), lengthen(shape, key[1], 0)
+    return threefry(long_key, lengthen(shape, shape.word + first, 1), DRAW)
 
 
 @inlined
 def normals(shape: Shape, key: Key, out: Any) -> None:
-    """Fill `out`, which has room for d + 1 vectors, with d standard normals."""
-    for pair in range((shape.dim + 1) // 2):
-        first, second = threefry(key, pair, DRAW)
-        out[2 * pair], out[2 * pair + 1] = normal_pair(shape, first, second)
+    """Fill `out`, which has the room of `scratch`, with d standard normals."""
+    for at in range(0, shape.dim, 2 * shape.batch):
+        first, second = pairs_from(shape, key, at // 2)
+        even, odd = normal_pair(first, second, shape.long_zero)
+        spread(even, advance(out, at), 2)
+        spread(odd, advance(out, at + 1), 2)

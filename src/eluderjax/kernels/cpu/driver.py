@@ -38,7 +38,7 @@ class Job(NamedTuple):
 
 def drive(world: World, rule: Any, job: Job) -> None:
     shape, shown = world.shape, world.offers.shown
-    x = scratch(shape)
+    x, noise = scratch(shape), scratch(shape)
     for group in range(job.groups):
         k0, k1 = job.keys[group], shape.word + job.seed
         world.draw((job.truth_keys[group], k1 + _INSTANCE))
@@ -49,14 +49,15 @@ def drive(world: World, rule: Any, job: Job) -> None:
             if poll(job.stop):
                 return
             k1 += STREAMS
-            noise = world.noise((k0, k1 + _REWARD))
+            if (t - 1) % shape.batch == 0:
+                world.noise((k0, k1 + _REWARD), noise)
             if world.offers.renew((k0, k1 + _OFFER), world.theta) or t == 1:
                 best, uniform_gap = world.stakes()
             index = rule.choose(shown, t, (k0, k1 + _ACT))
             mean, rows = gather(shown.means, index, 0), index * shape.dim
             for j in range(shape.dim):
                 x[j] = gather(shown.features, rows, j)
-            x[shape.dim] = mean + noise
+            x[shape.dim] = mean + noise[(t - 1) % shape.batch]
             regret, regret_excess = kahan_add(regret, regret_excess, best - mean)
             uniform, uniform_excess = kahan_add(uniform, uniform_excess, uniform_gap)
             if t == job.checkpoints[saved]:
@@ -67,7 +68,7 @@ def drive(world: World, rule: Any, job: Job) -> None:
                     job.action[at] = world.offers.identify(index)
                     job.reward[at] = x[shape.dim]
                     job.width[at] = rule.width(index)
-            rule.learn(shown, t, x)
+            rule.learn(x)
             job.rounds_done[0] += 1
         job.uniform_regret[group] = uniform
         job.rounding_error[group] = rule.rounding_error()

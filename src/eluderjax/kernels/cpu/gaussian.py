@@ -8,7 +8,7 @@ from eluderjax.classes.ball import STAGES, TRIES_PER_STAGE
 from eluderjax.factor import MEAN_TOLERANCE, VARIANCE_TOLERANCE
 from eluderjax.kernels.cpu.draws import Key, fold, log, normals, threefry, uniform
 from eluderjax.kernels.cpu.jit import inlined, part
-from eluderjax.kernels.cpu.memory import Shape, advance, scratch
+from eluderjax.kernels.cpu.memory import Shape, advance, for_each_row, scratch
 from eluderjax.kernels.cpu.vector import (
     Vec,
     absolute,
@@ -26,10 +26,33 @@ from eluderjax.random import DRAW
 @inlined
 def dot(shape: Shape, a: Any, b: Any) -> Vec:
     """The inner product of d elements. Those of `a` may be scalars that all lanes share."""
-    total = shape.zero
-    for j in range(shape.dim):
-        total = fma(a[j], b[j], total)
-    return total
+    even, odd = a[0] * b[0], shape.zero  # two chains, so that neither waits for the other
+    for j in range(1, shape.dim - 1, 2):
+        odd, even = fma(a[j], b[j], odd), fma(a[j + 1], b[j + 1], even)
+    if shape.dim % 2 == 0:
+        odd = fma(a[shape.dim - 1], b[shape.dim - 1], odd)
+    return even + odd
+
+
+@inlined
+def _rotate(i: int, args: tuple) -> None:
+    """Row i of `Factor.absorb`. x[d + 1] carries 1 + Σ v² from row to row."""
+    factor, x = args
+    d = factor.shape.dim
+    row, excess = advance(factor.rows, i * (d + 1)), advance(factor.excess, i * (d + 1))
+    v, before = x[i] * factor.inverse[i], x[d + 1]
+    after = x[d + 1] = fma(v, v, before)
+    cosine = sqrt(before / after)
+    gain = v * cosine / before
+    loss = v * v / fma(after, cosine, after)  # 1 − cosine
+    for j in range(i, d + 1):
+        old, rest = row[j], x[j]
+        step = fnma(loss, old, fma(gain, rest, 0 - excess[j]))
+        new = row[j] = old + step
+        excess[j] = (new - old) - step
+        x[j] = fnma(v, old, rest)
+    factor.inverse[i] = 1 / row[i]
+    x[i] = gain
 
 
 @part
@@ -62,25 +85,9 @@ class Factor(NamedTuple):
         which takes square roots and divisions off the chain from one row to the next. It leaves
         in x[:d] the u of `eluderjax.factor.Factor.absorb`, less a factor of √(1 + xᵀV⁻¹x).
         """
-        d = self.shape.dim
-        before = self.shape.zero + 1
-        for i in range(d):
-            row, excess = advance(self.rows, i * (d + 1)), advance(self.excess, i * (d + 1))
-            v = x[i] * self.inverse[i]
-            after = fma(v, v, before)
-            root = sqrt(before / after)  # the cosine
-            gain = v * root / before
-            loss = v * v / fma(after, root, after)  # 1 − cosine
-            for j in range(i, d + 1):
-                old = row[j]
-                step = fnma(loss, old, fma(gain, x[j], 0 - excess[j]))
-                row[j] = old + step
-                excess[j] = (row[j] - old) - step
-                x[j] = fnma(v, old, x[j])
-            self.inverse[i] = 1 / row[i]
-            x[i] = gain
-            before = after
-        return before
+        x[self.shape.dim + 1] = self.shape.zero + 1
+        for_each_row(self.shape, _rotate, (self, x))
+        return x[self.shape.dim + 1]
 
     def solve(self, y: Any) -> None:
         """y ← R⁻¹y."""
@@ -169,7 +176,7 @@ class Cut(NamedTuple):
                 for j in range(shape.dim):
                     theta[j] = where(waiting, proposal[j], theta[j])
                 room = self.limit - dot(shape, proposal, proposal)
-                patience = -2 * log(uniform(shape, threefry(fold(try_key, 0), 0, DRAW)[0]))
+                patience = -2 * log(uniform(threefry(fold(try_key, 0), 0, DRAW)[0], shape.zero))
                 waiting &= negate((room >= 0) & (tilt * room <= patience))
                 if not any_lane(waiting):
                     return

@@ -63,6 +63,11 @@ def lanes(itemsize: int) -> int:
     return (64 if wide else 32) // itemsize
 
 
+def processor() -> str:
+    """The processor that the kernel is compiled for."""
+    return f"cpu ({llvmlite.binding.get_host_cpu_name()})"
+
+
 def compiled(function: Callable, args: tuple) -> Callable:
     """`function`, compiled for the types of `args`, from the disk cache if it is there."""
     with _LOCK:

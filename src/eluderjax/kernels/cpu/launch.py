@@ -1,6 +1,6 @@
 """The host's side of the CPU kernel: lay out its memory, call it, and read what it wrote."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,13 @@ from eluderjax.kernels.cpu.driver import Job, drive
 from eluderjax.kernels.cpu.gaussian import Factor, sampler
 from eluderjax.kernels.cpu.memory import Buffer, Shape
 from eluderjax.kernels.cpu.world import build_world
+from eluderjax.kernels.player import Outcome
 
 
 class Kernel:
-    """One agent in one environment, compiled. Several threads may call `play` at once."""
+    """One agent in one environment. After `compile`, several threads may call `play` at once."""
+
+    backend = "fused"
 
     def __init__(
         self,
@@ -23,7 +26,7 @@ class Kernel:
         agent: Any,
         seed: int,
         checkpoints: np.ndarray,
-        records: Collection[str],
+        records: Mapping[str, Any],
         dtype: str,
     ) -> None:
         self.shape = Shape(env.shape[1], jit.lanes(np.dtype(dtype).itemsize), dtype)
@@ -36,12 +39,21 @@ class Kernel:
         self._start = None
         if not isinstance(agent, agents.Uniform):
             self._start = support.start(env, agent, int(checkpoints[-1]))
+        self.block_size = self.shape.lanes
+        self.device = jit.processor()
+        self.records = {name: np.zeros((), np.int32 if source == "action" else dtype) for name, source in records.items()}
+        actions, dim = env.shape
+        features = (env.offer_size * (not env.static_offer) + actions * (env.table is None)) * dim
+        vectors = features + 8 * actions + 8 * dim * (dim + 1)
+        self.block_bytes = vectors * self.shape.lanes * np.dtype(dtype).itemsize
+
+    def compile(self) -> None:
         world, rule, counter = workspace = self._workspace()
         self._drive: Callable = jit.compiled(drive, (world, rule, self._job(0, 0, counter)))
         self._idle.append(workspace)
 
-    def play(self, first: int, count: int) -> dict[str, np.ndarray]:
-        """Play `count` instances from `first` on. Every array has a row for each."""
+    def play(self, first: int, count: int) -> Outcome:
+        """Play `count` instances from `first` on."""
         try:
             workspace = self._idle.pop()
         except IndexError:
@@ -56,8 +68,12 @@ class Kernel:
             values = values.reshape(-1, *values.shape[2:])[:count]
             return values.view(np.int32) if name == "action" else values
 
-        names = ["regret", "uniform_regret", *self._records]
-        return {name: rows(name) for name in names + ["rounding_error"] * bool(self._start)}
+        return Outcome(
+            regret=rows("regret"),
+            uniform_regret=rows("uniform_regret"),
+            records={name: rows(source) for name, source in self._records.items()},
+            diagnostics={"rounding_error": rows("rounding_error")} if self._start else {},
+        )
 
     def steps_done(self) -> int:
         """Instance-steps so far, counting the lanes that only pad a group."""
@@ -84,7 +100,7 @@ class Kernel:
             epsilon = float(getattr(self._agent, "epsilon", 0))
             return rules.Plugin(*common, rules.Mean(shape), epsilon, shape.vectors(offered))
         assert start.radius is not None
-        memory = [shape.vectors(count) for count in [offered] * 4 + [1] * 3]
+        memory = [shape.vectors(count) for count in [offered] * 4 + [shape.dim + 1, 1, 1]]
         return rules.Optimist(*common, *start.radius, self._env.static_offer, *memory)
 
     def _job(self, first: int, count: int, counter: Buffer) -> Job:

@@ -23,6 +23,8 @@ from numba.extending import (
 from eluderjax.kernels.cpu.vector import Vector, broadcast
 
 ALIGNMENT = 64
+UNROLLED_DIM = 12
+MAX_BATCH = 5  # more would spill out of 16 registers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +32,9 @@ class Shape:
     """What a kernel is specialised on.
 
     In compiled code `shape.dim` and `shape.lanes` are constants, `shape.eps` is the machine
-    epsilon, and `shape.zero` and `shape.word` are vectors of real and of uint32 zeros.
+    epsilon, and `shape.zero` and `shape.word` are vectors of real and of uint32 zeros. Random
+    numbers are made `shape.batch` vectors at a time, in a long vector like `shape.long_zero`,
+    because one Threefry call alone leaves the processor waiting on its chain of rounds.
     """
 
     dim: int
@@ -87,7 +91,11 @@ class _ShapeType(types.Dummy):
 
     def constants(self) -> dict[str, tuple[Any, Any]]:
         real = from_dtype(np.dtype(self.shape.dtype))
+        pairs = (self.shape.dim + 1) // 2
+        batch = max(-(-pairs // -(-pairs // MAX_BATCH)), 2)  # wastes the fewest pairs
         return {
+            "batch": (types.intp, batch),
+            "long_zero": (Vector(real, batch * self.shape.lanes), None),
             "dim": (types.intp, self.shape.dim),
             "lanes": (types.intp, self.shape.lanes),
             "eps": (real, float(np.finfo(self.shape.dtype).eps)),
@@ -117,15 +125,36 @@ def _lower_shape_attribute(context: Any, builder: Any, shape: Any, value: Any, n
 
 @intrinsic
 def scratch(_: Any, shape: Any) -> Any:
-    """d + 2 real vectors on the stack, which the compiler may keep in registers."""
+    """d + 2·MAX_BATCH real vectors on the stack, which the compiler may keep in registers."""
     vector = shape.constants()["zero"][0]
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         element = context.get_value_type(vector)
-        slot = cgutils.alloca_once(builder, ir.ArrayType(element, shape.shape.dim + 2))
+        slot = cgutils.alloca_once(builder, ir.ArrayType(element, shape.shape.dim + 2 * MAX_BATCH))
         return builder.bitcast(slot, element.as_pointer())
 
     return _Pointer(vector)(shape), emit
+
+
+@intrinsic
+def for_each_row(typing: Any, shape: Any, function: Any, args: Any) -> Any:
+    """Call `function(i, args)` for each i below d, unrolled if d is small.
+
+    LLVM does not unroll a triangular loop nest of this size by itself.
+    """
+    call = typing.resolve_function_type(function, (types.intp, args), {})
+    dim = shape.shape.dim
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        body = context.get_function(function, call)
+        if dim <= UNROLLED_DIM:
+            for i in range(dim):
+                body(builder, (cgutils.intp_t(i), values[2]))
+        else:
+            with cgutils.for_range(builder, cgutils.intp_t(dim)) as loop:
+                body(builder, (loop.index, values[2]))
+
+    return types.none(shape, function, args), emit
 
 
 @intrinsic
@@ -151,6 +180,39 @@ def gather(_: Any, pointer: Any, rows: Any, offset: Any) -> Any:
         return result
 
     return vector(pointer, rows, types.intp), emit
+
+
+def _shuffle(builder: Any, vector: Any, picks: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(cgutils.int32_t, len(picks)), picks)
+    return builder.shuffle_vector(vector, ir.Constant(vector.type, ir.Undefined), mask)
+
+
+@intrinsic
+def lengthen(_: Any, shape: Any, words: Any, step: Any) -> Any:
+    """The long vector of words, words + step, words + 2·step and so on."""
+    long = shape.constants()["long_zero"][0].of(types.uint32)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        places = range(long.lanes)
+        copies = _shuffle(builder, args[1], [place % words.lanes for place in places])
+        counts = ir.Constant(copies.type, [place // words.lanes for place in places])
+        steps = broadcast(context, builder, args[2], step, long)
+        return builder.add(copies, builder.mul(counts, steps))
+
+    return long(shape, words, step), emit
+
+
+@intrinsic
+def spread(_: Any, long: Any, pointer: Any, stride: Any) -> Any:
+    """Store the vectors of a long vector at pointer[0], pointer[stride] and so on."""
+    lanes = pointer.dtype.lanes
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        for n in range(long.lanes // lanes):
+            place = builder.gep(args[1], [builder.mul(args[2], cgutils.intp_t(n))])
+            builder.store(_shuffle(builder, args[0], [*range(n * lanes, (n + 1) * lanes)]), place)
+
+    return types.none(long, pointer, types.intp), emit
 
 
 @intrinsic

@@ -1,6 +1,6 @@
 """Each rule's step, on vectors.
 
-A rule has `start(theta)`, `choose(shown, t, key)`, `learn(shown, t, x)`, where x holds the played
+A rule has `start(theta)`, `choose(shown, t, key)`, `learn(x)`, where x holds the played
 features and then the reward, `width(index)` and `rounding_error()`.
 """
 
@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from eluderjax.inference.tracking import REFRESH_FALL, REFRESH_ROUNDS
-from eluderjax.kernels.cpu.choice import argmax, best_for
+from eluderjax.kernels.cpu.choice import argmax, best_for, sweep
 from eluderjax.kernels.cpu.draws import Key, below, log, threefry, uniform
 from eluderjax.kernels.cpu.gaussian import Factor, dot
 from eluderjax.kernels.cpu.jit import inlined, part
@@ -20,7 +20,7 @@ from eluderjax.random import DRAW, TIE
 @inlined
 def _observe(factor: Factor, noise_sd: float, x: Any) -> Vec:
     for j in range(factor.shape.dim + 1):
-        x[j] /= noise_sd
+        x[j] *= 1 / noise_sd
     return factor.absorb(x)
 
 
@@ -42,7 +42,7 @@ class Blind(NamedTuple):
     def choose(self, shown: Any, t: int, key: Key) -> Vec:
         return _any_action(shown, key)
 
-    def learn(self, shown: Any, t: int, x: Any) -> None:
+    def learn(self, x: Any) -> None:
         pass
 
     def width(self, index: Vec) -> Vec:
@@ -79,13 +79,13 @@ class Plugin(NamedTuple):
     def choose(self, shown: Any, t: int, key: Key) -> Vec:
         theta = scratch(self.shape)
         self.sampler.sample(self.factor, key, theta)
-        index = best_for(self.shape, shown, theta, key, self.scores)
+        index = best_for(self.shape, shown, theta, t, key, self.scores)
         if self.epsilon > 0:
-            explores = uniform(self.shape, threefry(key, 0, DRAW)[0]) < self.epsilon
+            explores = uniform(threefry(key, 0, DRAW)[0], self.shape.zero) < self.epsilon
             index = where(explores, _any_action(shown, key), index)
         return index
 
-    def learn(self, shown: Any, t: int, x: Any) -> None:
+    def learn(self, x: Any) -> None:
         _observe(self.factor, self.noise_sd, x)
 
     def width(self, index: Vec) -> Vec:
@@ -115,9 +115,9 @@ class Optimist(NamedTuple):
     variances: Any  # [offered]
     floors: Any  # [offered]
     scores: Any  # [offered]
+    pending: Any  # [d + 1]: the last observation's u, and then how many g it moved θ̂ by
     offset: Any  # [1]: per_norm · norm_bound
     radius: Any  # [1]
-    margin: Any  # [1]: negative in the lanes that need a refresh
 
     def start(self, theta: Any) -> None:
         self.factor.reset()
@@ -128,47 +128,58 @@ class Optimist(NamedTuple):
 
     def choose(self, shown: Any, t: int, key: Key) -> Vec:
         shape, factor = self.shape, self.factor
-        if not self.tracks or (t - 1) % REFRESH_ROUNDS == 0:
-            self.margin[0] = shape.zero - 1
-        if any_lane(self.margin[0] < 0):
-            self.refresh(shown, self.margin[0] < 0)
         square = self.constant + self.per_log_round * log(shape.zero + t)
         for i in range(shape.dim if self.per_log_det else 0):
             at = i * (shape.dim + 2)
             square += (2 * self.per_log_det) * log(factor.rows[at] / factor.first[at])
-        radius = self.radius[0] = sqrt(larger(square, 0)) + self.offset[0]
-        best = shape.zero - math.inf
-        for k in range(shown.count):
-            score = self.scores[k] = fma(radius, sqrt(self.variances[k]), self.means[k])
-            best = larger(score, best)
+        self.radius[0] = sqrt(larger(square, 0)) + self.offset[0]
+        best, stale = shape.zero, shape.zero == 0
+        if self.tracks and (t - 1) % REFRESH_ROUNDS != 0:
+            best, stale = self.downdate(shown, t)
+        if any_lane(stale):
+            best = self.refresh(shown, stale)
         return argmax(shape, key, self.scores, shown.count, best)
 
-    def refresh(self, shown: Any, stale: Vec) -> None:
-        theta, work = scratch(self.shape), scratch(self.shape)
-        self.factor.mean(theta)
-        for k in range(shown.count):
-            x = advance(shown.features, k * self.shape.dim)
-            mean, variance = dot(self.shape, x, theta), self.factor.whiten(x, work)
-            self.means[k] = where(stale, mean, self.means[k])
-            self.variances[k] = where(stale, variance, self.variances[k])
-            self.floors[k] = where(stale, REFRESH_FALL * variance, self.floors[k])
-
-    def learn(self, shown: Any, t: int, x: Any) -> None:
-        shape = self.shape
-        spread = sqrt(_observe(self.factor, self.noise_sd, x))
-        if not self.tracks:
-            return
-        surprise, gain = x[shape.dim] / spread, scratch(shape)
+    def downdate(self, shown: Any, t: int) -> tuple[Vec, Vec]:
+        """Follow the last observation. Returns the best score, and the lanes to refresh."""
+        shape, gain = self.shape, scratch(self.shape)
         for j in range(shape.dim):
-            gain[j] = x[j] * spread
+            gain[j] = self.pending[j]
         self.factor.solve(gain)
-        shortfall = shape.zero
-        for k in range(shown.count):
+        surprise, radius = self.pending[shape.dim], self.radius[0]
+        best, shortfall = shape.zero - math.inf, shape.zero
+        k, stride = sweep(shown.count, t)
+        for _ in range(shown.count):
             overlap = dot(shape, advance(shown.features, k * shape.dim), gain)
-            self.means[k] = fma(overlap, surprise, self.means[k])
+            mean = self.means[k] = fma(overlap, surprise, self.means[k])
             variance = self.variances[k] = fnma(overlap, overlap, self.variances[k])
             shortfall = larger(self.floors[k] - variance, shortfall)
-        self.margin[0] = 0 - shortfall
+            score = self.scores[k] = fma(radius, sqrt(variance), mean)
+            best = larger(score, best)
+            k += stride
+        return best, shortfall > 0
+
+    def refresh(self, shown: Any, stale: Vec) -> Vec:
+        """Score from the factor in the stale lanes, leaving the others' bits as they are."""
+        theta, work = scratch(self.shape), scratch(self.shape)
+        self.factor.mean(theta)
+        best, radius = self.shape.zero - math.inf, self.radius[0]
+        for k in range(shown.count):
+            x = advance(shown.features, k * self.shape.dim)
+            mean = self.means[k] = where(stale, dot(self.shape, x, theta), self.means[k])
+            variance = where(stale, self.factor.whiten(x, work), self.variances[k])
+            self.variances[k] = variance
+            self.floors[k] = where(stale, REFRESH_FALL * variance, self.floors[k])
+            score = self.scores[k] = fma(radius, sqrt(variance), mean)
+            best = larger(score, best)
+        return best
+
+    def learn(self, x: Any) -> None:
+        d = self.shape.dim
+        scale = sqrt(_observe(self.factor, self.noise_sd, x))
+        for j in range(d):
+            self.pending[j] = x[j] * scale
+        self.pending[d] = x[d] / scale
 
     def width(self, index: Vec) -> Vec:
         return 2 * self.radius[0] * sqrt(gather(self.variances, index, 0))

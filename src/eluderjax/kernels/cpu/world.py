@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eluderjax import environments
-from eluderjax.kernels.cpu.draws import Key, below, fold, normal_pair, threefry, uniform
+from eluderjax.kernels.cpu.draws import Key, below, fold, normal_pair, pairs_from, threefry, uniform
 from eluderjax.kernels.cpu.gaussian import Factor, dot, sampler
 from eluderjax.kernels.cpu.jit import part
-from eluderjax.kernels.cpu.memory import Shape, advance, as_scalars, gather
+from eluderjax.kernels.cpu.memory import MAX_BATCH, Shape, advance, as_scalars, gather, lengthen, spread
 from eluderjax.kernels.cpu.vector import Vec, lane, larger
-from eluderjax.random import DRAW
+from eluderjax.random import DRAW, STREAMS
 
 
 @part
@@ -21,16 +21,17 @@ class Drawn(NamedTuple):
     """Actions with uniformly random features."""
 
     shape: Shape
-    features: Any  # with room for one vector more
+    features: Any  # with room for a batch of draws more
     means: Any
     count: int
 
     def fill(self, key: Key, theta: Any) -> None:
         shape, scale = self.shape, self.shape.dim**-0.5
-        for pair in range((self.count * shape.dim + 1) // 2):
-            first, second = threefry(key, pair, DRAW)
-            self.features[2 * pair] = (2 * uniform(shape, first) - 1) * scale
-            self.features[2 * pair + 1] = (2 * uniform(shape, second) - 1) * scale
+        for at in range(0, self.count * shape.dim, 2 * shape.batch):
+            even, odd = pairs_from(shape, key, at // 2)
+            out = advance(self.features, at)
+            spread((2 * uniform(even, shape.long_zero) - 1) * scale, out, 2)
+            spread((2 * uniform(odd, shape.long_zero) - 1) * scale, advance(out, 1), 2)
         for k in range(self.count):
             self.means[k] = dot(shape, advance(self.features, k * shape.dim), theta)
 
@@ -127,7 +128,7 @@ class Subset(NamedTuple):
 class World(NamedTuple):
     shape: Shape
     offers: Any
-    theta: Any  # [d + 1]
+    theta: Any  # [d], with room for a batch of draws more
     random_theta: bool
     prior: Factor
     sampler: Any
@@ -150,18 +151,23 @@ class World(NamedTuple):
             gaps += best - shown.means[k]
         return best, gaps / shown.count
 
-    def noise(self, key: Key) -> Vec:
-        first, second = threefry(key, 0, DRAW)
+    def noise(self, key: Key, out: Any) -> None:
+        """Fill `out` with the noise of `shape.batch` rounds, from the round of `key` on."""
+        shape = self.shape
+        long_key = lengthen(shape, key[0], 0), lengthen(shape, key[1], STREAMS)
+        first, second = threefry(long_key, 0, DRAW)
         if self.gaussian_noise:
-            return self.noise_sd * normal_pair(self.shape, first, second)[0]
-        return self.noise_sd * (3**0.5 * (2 * uniform(self.shape, first) - 1))
+            unit = normal_pair(first, second, shape.long_zero)[0]
+        else:
+            unit = 3**0.5 * (2 * uniform(first, shape.long_zero) - 1)
+        spread(self.noise_sd * unit, out, 1)
 
 
 def build_world(shape: Shape, env: environments.Linear) -> World:
     actions, dim = env.shape
 
     def drawn(count: int) -> Drawn:
-        return Drawn(shape, shape.vectors(count * dim + 1), shape.vectors(count), count)
+        return Drawn(shape, shape.vectors(count * dim + 2 * MAX_BATCH), shape.vectors(count), count)
 
     pool: Drawn | Given
     if env.table is None:
@@ -178,7 +184,7 @@ def build_world(shape: Shape, env: environments.Linear) -> World:
     else:
         ids, taken = (shape.vectors(n, dtype=np.uint32) for n in (env.offer_size, actions))
         offers = Subset(drawn(env.offer_size), pool, ids, taken)
-    theta = shape.vectors(dim + 1)
+    theta = shape.vectors(dim + 2 * MAX_BATCH)
     if env.theta is not None:
         theta.array[:dim] = np.asarray(env.theta)[:, None]
     rows = np.asarray(env.prior.rows)

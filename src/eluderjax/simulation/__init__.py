@@ -1,0 +1,1 @@
+"""Playing agents in environments: one instance, or many in chunks."""

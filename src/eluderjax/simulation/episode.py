@@ -1,0 +1,155 @@
+"""One instance, round by round. This defines what a run means on every back end."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from eluderjax import checks, random
+from eluderjax.errors import InputError
+from eluderjax.factor import kahan_add
+from eluderjax.protocols import Observation, Offer
+from eluderjax.random import Stream
+from eluderjax.simulation import records
+from eluderjax.simulation.boxes import is_array
+
+
+class Carry(NamedTuple):
+    """What changes from round to round."""
+
+    moving: list[Array]  # the leaves of the agent's state that a round changes
+    totals: Array  # [2]: the regret, and that of uniform play
+    excess: Array  # [2]: what rounding has added to them
+
+
+def check_environment(env: Any) -> None:
+    required = ("draw", "problem", "offer", "mean_rewards", "reward")
+    checks.methods("the environment", env, required, "environments.Linear(dim=2, actions=5)")
+
+
+def check_agent(agent: Any, wanted: Mapping[str, records.Source]) -> None:
+    checks.methods("an agent", agent, ("init", "act", "update"), "agents.Thompson()")
+    records.check(agent, wanted)
+
+
+def repeats_of(env: Any) -> int:
+    return checks.whole("repeats", getattr(env, "repeats", 1), most=random.MAX_INSTANCES)
+
+
+def draw(env: Any, key: random.Key) -> Any:
+    shared = key._replace(instance=key.instance // repeats_of(env))
+    return env.draw(random.stream(shared, 0, Stream.INSTANCE))
+
+
+class Episode:
+    """An agent facing one instance. It is built while tracing, and holds traced values.
+
+    Leaves of the agent's state that no round changes stay here and out of the `Carry`. So a table
+    that all instances share is never copied for each, and a leaf may be any Python object.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        agent: Any,
+        key: random.Key,
+        horizon: int,
+        wanted: Mapping[str, records.Source],
+    ) -> None:
+        self._env, self._agent, self._key, self._wanted = env, agent, key, wanted
+        self._instance = draw(env, key)
+        self._static = self._offer(jnp.int32(1)) if getattr(env, "static_offer", False) else None
+        state = agent.init(env.problem(self._instance, horizon), random.stream(key, 0, Stream.INIT))
+        leaves, self._structure = jax.tree.flatten(state)
+        self._leaves = [jnp.asarray(x) if is_array(x) or isinstance(x, int) else x for x in leaves]
+        self._moving = [i for i, leaf in enumerate(self._leaves) if isinstance(leaf, Array)]
+        self.start = Carry([self._leaves[i] for i in self._moving], jnp.zeros(2), jnp.zeros(2))
+        changed, self.record_shapes = jax.eval_shape(self._changes, self.start)
+        self._moving = sorted(changed)
+        first = [self._settle(i, changed[i]) for i in self._moving]
+        self.start = self.start._replace(moving=first)
+
+    def state(self, carry: Carry) -> Any:
+        leaves = dict(enumerate(self._leaves)) | dict(zip(self._moving, carry.moving, strict=True))
+        return jax.tree.unflatten(self._structure, leaves.values())
+
+    def step(self, carry: Carry, t: Array) -> tuple[Carry, dict[str, Array]]:
+        """Play round t. A non-finite reward or an illegal choice makes the regret NaN for good."""
+        leaves, gaps, values = self._play(self.state(carry), t)
+        moving = [jnp.asarray(leaves[i]) for i in self._moving]
+        return Carry(moving, *kahan_add(carry.totals, carry.excess, gaps)), values
+
+    def diagnostics(self, carry: Carry) -> dict[str, Array]:
+        report = getattr(self._agent, "diagnostics", None)
+        values = report(self.state(carry)) if report else {}
+        for name, value in values.items():
+            if not (isinstance(name, str) and name.isidentifier()) or jnp.ndim(value):
+                raise InputError(f"the diagnostic {name!r} must be a scalar with a plain name.")
+        return {name: jnp.asarray(value, float) for name, value in values.items()}
+
+    def _offer(self, t: Array) -> tuple[Offer, Array, Array, Array]:
+        """The offer, its means, the best of them, and the expected regret of a uniform choice."""
+        offer = self._env.offer(self._instance, t, random.stream(self._key, t, Stream.OFFER))
+        offer = jax.tree.map(jnp.asarray, offer)
+        means = jnp.asarray(self._env.mean_rewards(self._instance, offer), float)
+        if means.ndim != 1 or not means.shape == offer.ids.shape == offer.mask.shape:
+            raise InputError(
+                f"an offer's ids {offer.ids.shape}, mask {offer.mask.shape} and mean rewards "
+                f"{means.shape} must be vectors of one length."
+            )
+        best = jnp.max(jnp.where(offer.mask, means, -jnp.inf))
+        return offer, means, best, jnp.mean(best - means, where=offer.mask)
+
+    def _play(self, before: Any, t: Array) -> tuple[list, Array, dict[str, Array]]:
+        agent, key = self._agent, self._key
+        offer, means, best, uniform_gap = self._static or self._offer(t)
+        index, state = _choice(agent, agent.act(before, offer, random.stream(key, t, Stream.ACT)))
+        action, mean = offer.ids[index], means[index]
+        paid = self._env.reward(self._instance, action, mean, random.stream(key, t, Stream.REWARD))
+        if jnp.ndim(paid):
+            raise InputError(f"a reward must be a scalar, but has shape {jnp.shape(paid)}.")
+        features = jax.tree.map(lambda column: column[index], offer.features)
+        observation = Observation(action, features, jnp.asarray(paid, float))
+        after = agent.update(state, observation, random.stream(key, t, Stream.UPDATE))
+        leaves, structure = jax.tree.flatten(after)
+        if structure != self._structure:
+            raise InputError(
+                f"{type(agent).__name__}'s state must keep its structure, but one round turns "
+                f"{self._structure} into {structure}."
+            )
+        legal = (index >= 0) & (index < len(means)) & offer.mask[index] & jnp.isfinite(paid)
+        gaps = jnp.stack([jnp.where(legal, best - mean, jnp.nan), uniform_gap])
+        played = records.Round(
+            agent, self._instance, before, after, offer, means, index, observation
+        )
+        return leaves, gaps, records.take(self._wanted, played)
+
+    def _changes(self, carry: Carry) -> tuple[dict[int, Any], dict[str, Array]]:
+        """The leaves that a round changes, by their position, and the round's records."""
+        state = self.state(carry)
+        leaves, _, values = self._play(state, jnp.int32(1))
+        pairs = enumerate(zip(jax.tree.leaves(state), leaves, strict=True))
+        changed = {i: new for i, (old, new) in pairs if new is not old}
+        if not changed.keys() <= set(self._moving):
+            raise InputError(f"only arrays may change in {type(self._agent).__name__}'s state.")
+        return changed, values
+
+    def _settle(self, position: int, later: Any) -> Array:
+        """A leaf of the first state, in the type that later rounds give it."""
+        leaf = self._leaves[position]
+        if leaf.shape != later.shape:
+            raise InputError(
+                f"{type(self._agent).__name__}'s state must keep its shapes, but one round turns "
+                f"{leaf.shape} into {later.shape}."
+            )
+        return leaf if leaf.dtype == later.dtype and not leaf.weak_type else leaf.astype(later.dtype)
+
+
+def _choice(agent: Any, result: Any) -> tuple[Array, Any]:
+    if isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Array | int):
+        index = jnp.asarray(result[0])
+        if index.ndim == 0 and jnp.issubdtype(index.dtype, jnp.integer):
+            return index.astype(jnp.int32), result[1]
+    raise InputError(f"{type(agent).__name__}.act must return one integer index and the state.")

@@ -1,0 +1,95 @@
+"""What can be recorded in each round, beside the regret."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from eluderjax import checks
+from eluderjax.errors import InputError
+from eluderjax.protocols import Observation, Offer
+
+Source = str | Callable[[Any], Any]
+Request = str | Iterable[str] | Mapping[str, Source] | None
+
+
+class Round(NamedTuple):
+    """All that happened in one round."""
+
+    agent: Any
+    instance: Any
+    before: Any  # the agent's state when it chose
+    after: Any  # its state after the reward
+    offer: Offer
+    means: Array  # [n]
+    index: Array  # []: the row of the offer that was played
+    observation: Observation
+
+
+def _width(played: Round) -> Array:
+    lower, upper = played.agent.bounds(played.before, played.offer)
+    return (upper - lower)[played.index]
+
+
+def _covered(played: Round) -> Array:
+    lower, upper = played.agent.bounds(played.before, played.offer)
+    return jnp.all((lower <= played.means) & (played.means <= upper) | ~played.offer.mask)
+
+
+def _in_set(played: Round) -> Array:
+    theta = getattr(played.instance, "theta", None)
+    if theta is None:
+        raise InputError("'in_set' needs a true θ, and this environment has none. Use 'covered'.")
+    return played.agent.contains(played.before, theta)
+
+
+_BUILT_IN: dict[str, Callable[[Round], Array]] = {
+    "action": lambda played: played.observation.id,
+    "reward": lambda played: played.observation.reward,
+    "width": _width,
+    "covered": _covered,
+    "in_set": _in_set,
+}
+_NEEDS = {"width": "bounds", "covered": "bounds", "in_set": "contains"}
+
+
+def parse(request: Request) -> dict[str, Source]:
+    """The request as a mapping from each record's name to a built-in name or a function."""
+    if request is None or isinstance(request, str):
+        request = [] if request is None else [request]
+    if not isinstance(request, Iterable):
+        raise InputError("record must be a list of names, or a dict of functions of the state.")
+    pairs = request.items() if isinstance(request, Mapping) else [(n, n) for n in request]
+    records = {}
+    for name, source in pairs:
+        if not callable(source):
+            checks.choice("record", source, _BUILT_IN)
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise InputError(
+                f"a record's name must be a Python identifier, as in record={{'fit': function}}, "
+                f"but is {name!r}."
+            )
+        records[name] = source
+    return records
+
+
+def check(agent: Any, records: Mapping[str, Source]) -> None:
+    for source in records.values():
+        if isinstance(source, str) and source in _NEEDS and not hasattr(agent, _NEEDS[source]):
+            raise InputError(
+                f"{type(agent).__name__} has no `{_NEEDS[source]}`, so {source!r} cannot be "
+                "recorded. Run this agent apart from the others."
+            )
+
+
+def take(records: Mapping[str, Source], played: Round) -> dict[str, Array]:
+    values = {}
+    for name, source in records.items():
+        value = _BUILT_IN[source](played) if isinstance(source, str) else source(played.after)
+        try:
+            values[name] = jnp.asarray(value)
+        except (TypeError, ValueError):
+            kind = type(value).__name__
+            raise InputError(f"the record {name!r} must give one array, not {kind}.") from None
+    return values

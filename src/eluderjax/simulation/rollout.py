@@ -1,0 +1,70 @@
+"""Replaying one instance as a pure function."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from eluderjax import checks, random
+from eluderjax.simulation import episode, records
+from eluderjax.simulation.boxes import box, unbox
+
+
+class Trace(NamedTuple):
+    """One instance, round by round."""
+
+    regret: Array  # [T]: cumulative; NaN from a non-finite reward or an illegal choice on
+    action: Array  # [T] int32: the id of the action played
+    reward: Array  # [T]
+    records: dict[str, Array]  # each [T, ...]
+    state: Any  # the agent's, after the last round
+    failed: Array  # [] bool: whether the regret is not finite
+
+
+def instance(env: Any, key: Any) -> Any:
+    """The truth of the instance that `key` names. For `Linear`: `theta`, `features` and `means`."""
+    episode.check_environment(env)
+    return unbox(_instance(box(env), random.as_key(key)))
+
+
+def rollout(env: Any, agent: Any, key: Any, horizon: int, record: records.Request = None) -> Trace:
+    """Play one instance. It is pure, so `jit` and `vmap` apply, with `horizon` static.
+
+    With `key(seed, i)` it meets the draws of `simulate`'s instance i, and plays the same actions
+    until rounding splits a near-tie. It computes in JAX's default float type.
+
+    Args:
+        env: the environment.
+        agent: the agent.
+        key: from `eluderjax.key`, or a JAX key.
+        horizon: T, the number of rounds.
+        record: as for `simulate`.
+    """
+    wanted = records.parse(record)
+    episode.check_environment(env)
+    episode.check_agent(agent, wanted)
+    horizon = checks.whole("horizon", horizon, most=random.MAX_HORIZON)
+    return unbox(_rollout(box((env, agent, wanted)), random.as_key(key), horizon))
+
+
+@jax.jit
+def _instance(env: Any, key: random.Key) -> Any:
+    return box(episode.draw(unbox(env), key))
+
+
+@functools.partial(jax.jit, static_argnames="horizon")
+def _rollout(pieces: Any, key: random.Key, horizon: int) -> Any:
+    env, agent, wanted = unbox(pieces)
+    always = {".action": "action", ".reward": "reward"}  # names that no user's record can have
+    game = episode.Episode(env, agent, key, horizon, wanted | always)
+
+    def step(carry: episode.Carry, t: Array) -> tuple:
+        carry, values = game.step(carry, t)
+        return carry, (carry.totals[0], values)
+
+    rounds = jnp.arange(1, horizon + 1, dtype=jnp.int32)
+    carry, (regret, values) = jax.lax.scan(step, game.start, rounds)
+    action, reward = values.pop(".action"), values.pop(".reward")
+    return box(Trace(regret, action, reward, values, game.state(carry), ~jnp.isfinite(regret[-1])))
