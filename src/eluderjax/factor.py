@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 UNROLLED_DIM = 16  # up to here, substitution written out is faster in XLA than a library call
+WIDTH = 16  # XLA leaves a shorter last axis unvectorised
 VARIANCE_TOLERANCE = 0.01  # relative
 MEAN_TOLERANCE = 0.05  # in standard deviations
 
@@ -28,14 +29,25 @@ def kahan_add(total: Array, excess: Array, increment: Array) -> tuple[Array, Arr
     return result, (result - total) - corrected
 
 
+class Change(NamedTuple):
+    """With g = R⁻¹u for the new R, the covariance fell by ggᵀ and the mean rose by surprise · g."""
+
+    u: Array  # [d]
+    surprise: Array  # []: the residual, in standard deviations of the prediction
+
+
 class Factor(NamedTuple):
-    rows: Array  # [d, d + 1]: R, then z
-    excess: Array  # [d, d + 1]: what rounding has added to `rows`
+    entries: Array  # [d, width]: [R | z], and then zeros up to a multiple of WIDTH
+    excess: Array  # [d, width]: what rounding has added to them
 
     @classmethod
     def start(cls, rows: Any) -> "Factor":
-        rows = jnp.asarray(rows, float)
-        return cls(rows, jnp.zeros_like(rows))
+        entries = jnp.pad(jnp.asarray(rows, float), ((0, 0), (0, -(len(rows) + 1) % WIDTH)))
+        return cls(entries, jnp.zeros_like(entries))
+
+    @property
+    def rows(self) -> Array:
+        return self.entries[:, : len(self.entries) + 1]
 
     @property
     def root(self) -> Array:
@@ -45,42 +57,74 @@ class Factor(NamedTuple):
     def target(self) -> Array:
         return self.rows[:, -1]
 
-    def absorb(self, x: Array, y: Any) -> tuple["Factor", Array]:
+    def absorb(self, x: Array, y: Any) -> tuple["Factor", "Change"]:
         """Add the observation y = xᵀθ + N(0, 1).
 
-        Also returns u such that the covariance has fallen by ggᵀ, where g = R⁻¹u with the new R.
+        With v = R⁻ᵀx, every rotation is known at once: row i meets what is left of [x | y] after
+        v_k times each row k above it, and its squared cosine is a ratio of the sums 1 + Σ v_k².
         """
-        columns = jnp.arange(self.rows.shape[1])
+        rows, dim = self.entries, len(x)
+        row = jnp.append(x, y).astype(rows.dtype)
+        v, rests = self._eliminate(jnp.pad(row, (0, rows.shape[1] - dim - 1)))
+        before = 1 + matmul(jnp.tri(dim, k=-1, dtype=v.dtype), v * v)
+        after = before + v * v
+        cosine = jnp.sqrt(before / after)
+        gain, loss = v * cosine / before, v * v / (after * cosine + after)  # loss is 1 − cosine
+        increment = jnp.triu(gain[:, None] * rests - loss[:, None] * rows)
+        scale, residual = jnp.sqrt(after[-1]), rests[-1, dim] - v[-1] * rows[-1, dim]
+        return Factor(*kahan_add(*self, increment)), Change(gain * scale, residual / scale)
 
-        def rotate(carry: tuple, inputs: tuple) -> tuple[tuple, tuple]:
-            (rest, cosines), (i, row, excess) = carry, inputs
-            pivot, entry = row[i], rest[i]
-            length = jnp.sqrt(pivot * pivot + entry * entry)
-            sine, cosine = entry / length, pivot / length
-            increment = sine * (rest - entry / (pivot + length) * row)
-            updated = kahan_add(row, excess, jnp.where(columns >= i, increment, 0))
-            return (cosine * rest - sine * row, cosines * cosine), (*updated, sine * cosines)
+    def _eliminate(self, row: Array) -> tuple[Array, Array]:
+        """v, and for each i the row less Σ_{k<i} v_k [R | z]_k: [d], [d, d + 1]."""
+        rows = self.entries
+        dim = len(rows)
+        if dim > UNROLLED_DIM:
 
-        start = (jnp.append(x, y).astype(self.rows.dtype), jnp.ones((), self.rows.dtype))
-        (_, cosines), (rows, excess, u) = jax.lax.scan(rotate, start, (columns[:-1], *self))
-        return Factor(rows, excess), u / cosines
+            def take_off(rest: Array, inputs: tuple) -> tuple[Array, tuple]:
+                i, pivot_row = inputs
+                share = rest[i] / pivot_row[i]
+                return rest - share * pivot_row, (share, rest)
+
+            return jax.lax.scan(take_off, row, (jnp.arange(dim), rows))[1]
+        v: list[Array] = []
+        rests = jnp.broadcast_to(row, rows.shape)
+        for i in range(dim):
+            rest = row[i]
+            for k, share in enumerate(v):
+                rest -= rows[k, i] * share
+            v.append(rest / rows[i, i])
+        shares = jnp.stack(v)
+        for k in range(dim - 1):
+            rests -= jnp.where(jnp.arange(dim) > k, shares[k], 0)[:, None] * rows[k][None]
+        return shares, rests
 
     def solve(self, y: Array) -> Array:
         """R⁻¹y."""
-        dim = self.rows.shape[0]
+        rows, dim = self.entries, len(self.entries)
         if dim > UNROLLED_DIM:
             return jax.lax.linalg.triangular_solve(self.root, y[:, None], left_side=True)[:, 0]
         solved: dict[int, Array] = {}
         for i in reversed(range(dim)):
             rest = y[i]
             for j, value in solved.items():
-                rest -= self.rows[i, j] * value
-            solved[i] = rest / self.rows[i, i]
+                rest -= rows[i, j] * value
+            solved[i] = rest / rows[i, i]
         return jnp.stack([solved[i] for i in range(dim)])
 
     def whiten(self, features: Array) -> Array:
         """R⁻ᵀx for each row x: [n, d] → [n, d]."""
-        return jax.lax.linalg.triangular_solve(self.root, features, left_side=False)
+        dim = self.rows.shape[0]
+        if dim > UNROLLED_DIM:
+            return jax.lax.linalg.triangular_solve(self.root, features, left_side=False)
+
+        def eliminate(rest: Array, inputs: tuple) -> tuple[Array, Array]:
+            i, row = inputs
+            column = rest[i] / row[i]
+            return rest - row[:, None] * column[None], column
+
+        identity = jnp.eye(dim, dtype=self.rows.dtype)
+        _, inverse = jax.lax.scan(eliminate, identity, (jnp.arange(dim), self.root))
+        return matmul(features, inverse.T)
 
     def mean(self) -> Array:
         return self.solve(self.target)

@@ -18,6 +18,7 @@ import numpy as np
 from jax import Array
 
 from eluderjax import checks
+from eluderjax.branch import rarely
 
 __all__ = ["Key", "argmax", "bits", "fold", "key", "normal", "uniform"]
 
@@ -162,15 +163,13 @@ def argmax(key: Any, scores: Array, mask: Array | None = None) -> Array:
     total = jnp.sum(jnp.where(allowed & ~(scores < threshold), weights, 0))
     lone = (total >= count) & (total < 2 * count) & ~jnp.isnan(best)
 
-    def break_tie(_: tuple) -> tuple[Array, Array]:
+    def break_tie() -> Array:
         ranks = jnp.cumsum(allowed & (scores >= threshold), dtype=jnp.int32)
         pick = below(_encrypt(key, np.uint32(0), TIE)[0], ranks[-1])
         valid = (ranks[-1] > 0) & ~jnp.any(allowed & jnp.isnan(scores))
-        return jnp.where(valid, jnp.sum(ranks <= pick, dtype=jnp.int32), -1), jnp.array(True)
+        return jnp.where(valid, jnp.sum(ranks <= pick, dtype=jnp.int32), -1)
 
-    # Under vmap a `cond` would run both branches. A loop runs only if some instance needs it.
-    start = ((total - count).astype(jnp.int32), lone)
-    return jax.lax.while_loop(lambda carry: ~carry[1], break_tie, start)[0]
+    return rarely(~lone, break_tie, (total - count).astype(jnp.int32))
 
 
 def _words(key: Any) -> tuple[Array, Array]:

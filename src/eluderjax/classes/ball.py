@@ -47,7 +47,7 @@ def sample_gaussian(factor: Factor, norm_bound: Any, key: Array) -> Array:
         tilted, tilt, stage, tries, *_ = carry
         step = _newton_step(tilted, limit)
         ridge = jnp.sqrt(step) * jnp.eye(factor.rows.shape[0], dtype=dtype)
-        tilted, _ = jax.lax.scan(lambda f, row: f.absorb(row, 0.0), tilted, ridge)
+        tilted, _ = jax.lax.scan(lambda f, row: (f.absorb(row, 0.0)[0], None), tilted, ridge)
         return run_stage(tilted, tilt + step, stage + 1, tries)
 
     first = run_stage(factor, jnp.zeros((), dtype), jnp.int32(1), jnp.int32(0))

@@ -191,7 +191,7 @@ class Linear(Piece):
 
     def offer(self, instance: Instance, t: Array, key: Array) -> Offer:
         mask = jnp.ones(self.offer_size, bool)
-        ids = jnp.arange(self.offer_size, dtype=jnp.int32)
+        ids: Any = np.arange(self.offer_size, dtype=np.int32)  # estimators can see a constant
         if instance.features is None:
             return Offer(ids, draw_features(key, *self.shape), mask)
         if self.static_offer:

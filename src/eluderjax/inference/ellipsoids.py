@@ -55,10 +55,10 @@ class _Ellipsoid(Piece):
         self, state: EllipsoidState, observation: Observation, key: Array | None = None
     ) -> EllipsoidState:
         """Add one observation."""
-        belief, u = state.belief.absorb(observation)
+        belief, change = state.belief.absorb(observation)
         count, tracked = state.count + 1, state.tracked
         if tracked is not None and state.actions is not None:
-            tracked = tracked.downdate(belief.factor, u, state.actions, count)
+            tracked = tracked.downdate(belief.factor, change, state.actions, count)
         return state._replace(belief=belief, count=count, tracked=tracked)
 
     def estimate(self, state: EllipsoidState) -> Array:
@@ -71,7 +71,7 @@ class _Ellipsoid(Piece):
             means = matmul(offer.features, self.estimate(state))
             variances = state.belief.factor.variances(offer.features)
         else:
-            means, variances = state.tracked.means[offer.ids], state.tracked.variances[offer.ids]
+            means, variances = state.tracked.at(offer.ids)
         reach = _radius(state) * jnp.sqrt(variances)
         return means - reach, means + reach
 

@@ -9,7 +9,7 @@ from eluderjax import checks, classes
 from eluderjax.classes.ball import sample_gaussian
 from eluderjax.classes.noise import assumed_sd
 from eluderjax.errors import InputError
-from eluderjax.factor import Factor
+from eluderjax.factor import Change, Factor
 from eluderjax.piece import Piece
 from eluderjax.protocols import Observation, Problem
 
@@ -21,11 +21,11 @@ class GaussianState(NamedTuple):
     noise_sd: Array  # []
     norm_bound: Array | None = None  # []: the ball that draws are cut to
 
-    def absorb(self, observation: Observation) -> tuple["GaussianState", Array]:
-        """The next belief, and the vector u of `Factor.absorb`."""
+    def absorb(self, observation: Observation) -> tuple["GaussianState", Change]:
+        """The next belief, and how it differs from this one."""
         x, y = observation.features / self.noise_sd, observation.reward / self.noise_sd
-        factor, u = self.factor.absorb(x, y)
-        return self._replace(factor=factor), u
+        factor, change = self.factor.absorb(x, y)
+        return self._replace(factor=factor), change
 
 
 def linear_class(estimator: object, problem: Problem) -> classes.Linear:

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from eluderjax.factor import Factor, matmul
+from eluderjax.branch import rarely
+from eluderjax.factor import UNROLLED_DIM, Change, Factor, matmul
 
 REFRESH_ROUNDS = 64
 REFRESH_FALL = 2.0**-10
@@ -18,21 +20,33 @@ REFRESH_FALL = 2.0**-10
 
 class Tracked(NamedTuple):
     means: Array  # [K]
-    variances: Array  # [K]
     floors: Array  # [K]: a variance below its floor has lost too many digits
+    margins: Array  # [K]: each variance less its floor
 
     @classmethod
     def fresh(cls, factor: Factor, actions: Array) -> "Tracked":
         variances = factor.variances(actions)
-        return cls(matmul(actions, factor.mean()), variances, REFRESH_FALL * variances)
+        floors = REFRESH_FALL * variances
+        return cls(matmul(actions, factor.mean()), floors, variances - floors)
 
-    def downdate(self, factor: Factor, u: Array, actions: Array, count: Array) -> "Tracked":
+    def downdate(self, factor: Factor, change: Change, actions: Array, count: Array) -> "Tracked":
         """Follow the `count`-th observation, given what `Factor.absorb` returned for it."""
-        variances = self.variances - matmul(actions, factor.solve(u)) ** 2
-        stale = (count % REFRESH_ROUNDS == 0) | jnp.any(variances < self.floors)
-        # Under vmap a `cond` would run both branches. A loop runs only if some instance needs it.
-        return jax.lax.while_loop(
-            lambda carry: carry[1],
-            lambda _: (Tracked.fresh(factor, actions), jnp.array(False)),
-            (Tracked(matmul(actions, factor.mean()), variances, self.floors), stale),
-        )[0]
+        overlaps = _project(actions, factor.solve(change.u))
+        means, margins = self.means + change.surprise * overlaps, self.margins - overlaps**2
+        stale = (count % REFRESH_ROUNDS == 0) | (jnp.min(margins) < 0)
+        followed = Tracked(means, self.floors, margins)
+        return rarely(stale, lambda: Tracked.fresh(factor, actions), followed)
+
+    def at(self, ids: Array) -> tuple[Array, Array]:
+        """The means and the variances of these actions."""
+        if isinstance(ids, np.ndarray) and np.array_equal(ids, np.arange(len(self.means))):
+            return self.means, self.floors + self.margins  # XLA would not see that through
+        return self.means[ids], self.floors[ids] + self.margins[ids]
+
+
+def _project(actions: Array, direction: Array) -> Array:
+    """`actions @ direction`. For small d, a sum of stored columns is twice as fast in XLA."""
+    if len(direction) > UNROLLED_DIM:
+        return matmul(actions, direction)
+    columns = jax.lax.optimization_barrier(actions.T)
+    return sum((columns[j] * direction[j] for j in range(1, len(direction))), columns[0] * direction[0])

@@ -92,7 +92,6 @@ class Episode:
     def _offer(self, t: Array) -> tuple[Offer, Array, Array, Array]:
         """The offer, its means, the best of them, and the expected regret of a uniform choice."""
         offer = self._env.offer(self._instance, t, random.stream(self._key, t, Stream.OFFER))
-        offer = jax.tree.map(jnp.asarray, offer)
         means = jnp.asarray(self._env.mean_rewards(self._instance, offer), float)
         if means.ndim != 1 or not means.shape == offer.ids.shape == offer.mask.shape:
             raise InputError(
@@ -106,11 +105,11 @@ class Episode:
         agent, key = self._agent, self._key
         offer, means, best, uniform_gap = self._static or self._offer(t)
         index, state = _choice(agent, agent.act(before, offer, random.stream(key, t, Stream.ACT)))
-        action, mean = offer.ids[index], means[index]
+        action, features, allowed = jax.tree.map(lambda rows: jnp.asarray(rows)[index], tuple(offer))
+        mean = means[index]
         paid = self._env.reward(self._instance, action, mean, random.stream(key, t, Stream.REWARD))
         if jnp.ndim(paid):
             raise InputError(f"a reward must be a scalar, but has shape {jnp.shape(paid)}.")
-        features = jax.tree.map(lambda column: column[index], offer.features)
         observation = Observation(action, features, jnp.asarray(paid, float))
         after = agent.update(state, observation, random.stream(key, t, Stream.UPDATE))
         leaves, structure = jax.tree.flatten(after)
@@ -119,7 +118,7 @@ class Episode:
                 f"{type(agent).__name__}'s state must keep its structure, but one round turns "
                 f"{self._structure} into {structure}."
             )
-        legal = (index >= 0) & (index < len(means)) & offer.mask[index] & jnp.isfinite(paid)
+        legal = (index >= 0) & (index < len(means)) & allowed & jnp.isfinite(paid)
         gaps = jnp.stack([jnp.where(legal, best - mean, jnp.nan), uniform_gap])
         played = records.Round(
             agent, self._instance, before, after, offer, means, index, observation

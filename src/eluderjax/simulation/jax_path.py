@@ -8,6 +8,7 @@ Their length is an argument of one compiled program, and so changes no bit of th
 import contextlib
 import functools
 import math
+import re
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -29,6 +30,9 @@ ACCELERATOR_BLOCK, ACCELERATOR_BLOCK_BYTES = 4096, 2**31
 WORKING_COPIES = 4  # of an instance and a state, as an allowance for XLA's temporaries
 SLOTS = 256  # checkpoints that one stretch can hold
 STRETCH_SECONDS = 0.25
+# A batched LAPACK call or a callback blocks a thread of XLA's pool while it waits for the others.
+# Programs that make such calls can deadlock if they run side by side.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @contextlib.contextmanager
@@ -82,7 +86,10 @@ class JaxPlayer:
             self._blank = jax.tree.map(
                 lambda leaf: jnp.zeros((self.block_size, *leaf.shape), leaf.dtype), self._carry
             )
-            jax.block_until_ready(self._advance(0, self._blank, 0, 0, 0))
+            lowered = _stretch.lower(*self._arguments(0, self._blank, 0, 0, 0), self._horizon)
+            self._program = lowered.compile()
+        calls_out = re.search(r"custom_call @\w*(lapack|callback)", lowered.as_text())
+        self._turn = _ONE_AT_A_TIME if calls_out else contextlib.nullcontext()
 
     def play(self, first: int, count: int) -> Outcome:
         with self._settings():
@@ -100,11 +107,11 @@ class JaxPlayer:
         with precision(self._dtype), jax.default_device(self._device):
             yield
 
-    def _advance(self, first: int, carry: Carry, done: int, until: int, saved: int) -> Any:
+    def _arguments(self, first: int, carry: Carry, done: int, until: int, saved: int) -> tuple:
         instances = np.arange(first, first + self.block_size, dtype=np.uint32)
         ends = self._checkpoints[saved : saved + self._slots]
         rounds = np.array([done, until], np.int32)
-        return _stretch(self._pieces, self._seed, instances, carry, rounds, ends, self._horizon)
+        return self._pieces, self._seed, instances, carry, rounds, ends
 
     def _play_block(self, first: int) -> Outcome:
         carry, done, saved, parts = self._blank, 0, 0, []
@@ -112,8 +119,11 @@ class JaxPlayer:
             if self._stopped:
                 raise InterruptedError
             ends = self._checkpoints[saved : min(saved + self._slots, self._count)]
-            until, began = min(done + self._stretch, int(ends[-1])), time.perf_counter()
-            carry, slots, diagnostics = self._advance(first, carry, done, until, saved)
+            until = min(done + self._stretch, int(ends[-1]))
+            arguments = self._arguments(first, carry, done, until, saved)
+            with self._turn:
+                began = time.perf_counter()
+                carry, slots, diagnostics = jax.block_until_ready(self._program(*arguments))
             filled = int(np.searchsorted(ends, until, side="right"))
             parts.append(jax.tree.map(lambda x, n=filled: np.array(np.asarray(x)[:, :n]), slots))
             pace = (until - done) / (time.perf_counter() - began)
