@@ -16,7 +16,7 @@ import numpy as np
 
 PRIOR_VARIANCE = 10.0
 OFUL_RIDGE = 0.025
-TUNED_BETA = 1.0
+TUNED_BETA = 6.0
 AGENTS = ("oful", "gp-ucb", "thompson", "tuned-ucb")
 
 

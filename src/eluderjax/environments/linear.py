@@ -186,7 +186,12 @@ class Linear(Piece):
             norm = jnp.linalg.norm(instance.theta)
             function_class = classes.Linear(self.shape[1], norm, function_class.feature_bound)
         return Problem(
-            function_class, self.prior, self.noise_model, horizon, instance.features, self.offer_size
+            function_class,
+            self.prior,
+            self.noise_model,
+            horizon,
+            instance.features,
+            self.offer_size,
         )
 
     def offer(self, instance: Instance, t: Array, key: Array) -> Offer:

@@ -49,4 +49,6 @@ def _project(actions: Array, direction: Array) -> Array:
     if len(direction) > UNROLLED_DIM:
         return matmul(actions, direction)
     columns = jax.lax.optimization_barrier(actions.T)
-    return sum((columns[j] * direction[j] for j in range(1, len(direction))), columns[0] * direction[0])
+    return sum(
+        (columns[j] * direction[j] for j in range(1, len(direction))), columns[0] * direction[0]
+    )

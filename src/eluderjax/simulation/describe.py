@@ -86,6 +86,8 @@ def _origin(code: Any) -> dict[str, str]:
     """A user's class or function: its name and, so that an edit is noticed, its source."""
     origin = {"kind": f"{code.__module__}:{code.__qualname__}"}
     try:
-        return origin | {"source": hashlib.sha256(inspect.getsource(code).encode()).hexdigest()[:16]}
+        return origin | {
+            "source": hashlib.sha256(inspect.getsource(code).encode()).hexdigest()[:16]
+        }
     except (OSError, TypeError):
         return origin

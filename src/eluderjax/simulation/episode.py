@@ -105,7 +105,9 @@ class Episode:
         agent, key = self._agent, self._key
         offer, means, best, uniform_gap = self._static or self._offer(t)
         index, state = _choice(agent, agent.act(before, offer, random.stream(key, t, Stream.ACT)))
-        action, features, allowed = jax.tree.map(lambda rows: jnp.asarray(rows)[index], tuple(offer))
+        action, features, allowed = jax.tree.map(
+            lambda rows: jnp.asarray(rows)[index], tuple(offer)
+        )
         mean = means[index]
         paid = self._env.reward(self._instance, action, mean, random.stream(key, t, Stream.REWARD))
         if jnp.ndim(paid):
@@ -143,7 +145,9 @@ class Episode:
                 f"{type(self._agent).__name__}'s state must keep its shapes, but one round turns "
                 f"{leaf.shape} into {later.shape}."
             )
-        return leaf if leaf.dtype == later.dtype and not leaf.weak_type else leaf.astype(later.dtype)
+        return (
+            leaf if leaf.dtype == later.dtype and not leaf.weak_type else leaf.astype(later.dtype)
+        )
 
 
 def _choice(agent: Any, result: Any) -> tuple[Array, Any]:

@@ -152,7 +152,13 @@ def _survey(pieces: Any, horizon: int) -> tuple:
 
 @functools.partial(jax.jit, static_argnames="horizon")
 def _stretch(
-    pieces: Any, seed: Array, instances: Array, carry: Carry, rounds: Array, ends: Array, horizon: int
+    pieces: Any,
+    seed: Array,
+    instances: Array,
+    carry: Carry,
+    rounds: Array,
+    ends: Array,
+    horizon: int,
 ) -> Any:
     """Play the rounds after `rounds[0]` up to `rounds[1]`; slot i gets the values of `ends[i]`."""
     env, agent, records = unbox(pieces)

@@ -143,7 +143,9 @@ class Job:
         chunk_size = checks.whole("chunk_size", chunk_size, most=2**62, optional=True)
         shown = checks.flag("progress", progress)
         players, instances, points = self._players, self._instances, len(self._checkpoints)
-        kept = self._kept_bytes(max(memory.point_bytes(p, self._itemsize) for p in players.values()))
+        kept = self._kept_bytes(
+            max(memory.point_bytes(p, self._itemsize) for p in players.values())
+        )
         threads = threads or workers.core_count()
         threads = memory.fitting_threads(players, threads, kept, points, self._itemsize)
         results = Results(

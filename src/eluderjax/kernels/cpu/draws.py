@@ -54,7 +54,9 @@ def threefry(_: Any, key: Any, counter: Any, use: Any) -> Any:
 def log(_: Any, x: Any) -> Any:
     """ln x for positive normal x = m·2ᵉ, with m in [√½, √2) and ln m = 2 atanh((m − 1)/(m + 1))."""
     width = x.element.bitwidth
-    mantissa, root_half, terms = (23, 0x3F3504F3, 5) if width == 32 else (52, 0x3FE6A09E667F3BCD, 11)
+    mantissa, root_half, terms = (
+        (23, 0x3F3504F3, 5) if width == 32 else (52, 0x3FE6A09E667F3BCD, 11)
+    )
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         (value,) = args

@@ -41,7 +41,10 @@ class Kernel:
             self._start = support.start(env, agent, int(checkpoints[-1]))
         self.block_size = self.shape.lanes
         self.device = jit.processor()
-        self.records = {name: np.zeros((), np.int32 if source == "action" else dtype) for name, source in records.items()}
+        self.records = {
+            name: np.zeros((), np.int32 if source == "action" else dtype)
+            for name, source in records.items()
+        }
         actions, dim = env.shape
         features = (env.offer_size * (not env.static_offer) + actions * (env.table is None)) * dim
         vectors = features + 8 * actions + 8 * dim * (dim + 1)

@@ -123,7 +123,9 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 @intrinsic
 def fnma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """c − a·b."""
-    emit = _lowering(lambda builder, _, a, b, c: llvm_call(builder, "fmuladd", builder.fneg(a), b, c))
+    emit = _lowering(
+        lambda builder, _, a, b, c: llvm_call(builder, "fmuladd", builder.fneg(a), b, c)
+    )
     return _common((a, b, c))(a, b, c), emit  # type: ignore[misc]
 
 

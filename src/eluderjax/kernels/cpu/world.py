@@ -11,7 +11,15 @@ from eluderjax import environments
 from eluderjax.kernels.cpu.draws import Key, below, fold, normal_pair, pairs_from, threefry, uniform
 from eluderjax.kernels.cpu.gaussian import Factor, dot, sampler
 from eluderjax.kernels.cpu.jit import part
-from eluderjax.kernels.cpu.memory import MAX_BATCH, Shape, advance, as_scalars, gather, lengthen, spread
+from eluderjax.kernels.cpu.memory import (
+    MAX_BATCH,
+    Shape,
+    advance,
+    as_scalars,
+    gather,
+    lengthen,
+    spread,
+)
 from eluderjax.kernels.cpu.vector import Vec, lane, larger
 from eluderjax.random import DRAW, STREAMS
 
@@ -173,7 +181,9 @@ def build_world(shape: Shape, env: environments.Linear) -> World:
     if env.table is None:
         pool = drawn(actions)
     else:
-        pool = Given(shape, shape.scalars(env.table), shape.vectors(actions), actions, env.means is None)
+        pool = Given(
+            shape, shape.scalars(env.table), shape.vectors(actions), actions, env.means is None
+        )
         if env.means is not None:
             pool.means.array[:] = env.means[:, None]
     offers: All | Fresh | Subset

@@ -1,0 +1,116 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eluderjax import __version__
+from eluderjax.errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"eluderjax {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Run thousands of structured bandits at once.
+
+    Exit status: 0 done, 1 an instance failed, 2 bad input.
+    """
+
+
+@app.command()
+def run(
+    experiment: Annotated[
+        str, typer.Argument(help="A TOML file, or the name of a built-in experiment.")
+    ] = "linear-2014",
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder to write. The default is results/NAME."),
+    ] = None,
+    instances: Annotated[
+        str | None, typer.Option(metavar="N", help="The number of runs of each agent.")
+    ] = None,
+    horizon: Annotated[str | None, typer.Option(metavar="T", help="The number of rounds.")] = None,
+    seed: Annotated[str | None, typer.Option(metavar="S", help="The random seed.")] = None,
+    backend: Annotated[str, typer.Option(metavar="auto|jax|fused", help="The path.")] = "auto",
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Change a key, as in environment.dim=5. KEY= removes it. May be repeated.",
+        ),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace another experiment's result.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+) -> None:
+    """Run an experiment, and write results.nc, summary.csv and regret.png."""
+    from eluderjax.cli.running import run_experiment
+
+    flags = {"instances": instances, "horizon": horizon, "seed": seed}
+    for key, value in flags.items():
+        if value is not None and not value.strip():
+            raise InputError(f"--{key} needs a number.")
+    changes = [*(assignments or []), *(f"{k}={v}" for k, v in flags.items() if v is not None)]
+    raise typer.Exit(run_experiment(experiment, changes, out, backend, overwrite, as_json))
+
+
+@app.command()
+def plot(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `run` wrote.")],
+) -> None:
+    """Draw regret.png, spread.png and differences.png beside a stored result."""
+    from eluderjax.experiments import store
+    from eluderjax.plot import files
+
+    runs = store.load(folder)
+    for name in files.possible(runs):
+        path = (folder.parent if folder.is_file() else folder) / name
+        files.write(runs, path)
+        print(path)
+
+
+@app.command("list")
+def list_all() -> None:
+    """List the built-in experiments and pieces, and the devices found."""
+    from eluderjax.cli.listing import print_catalogue
+
+    print_catalogue()
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # a narrow encoding must not lose a finished run
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="eluderjax")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except SystemExit as ending:
+        if ending.code != INTERRUPTED:
+            raise
+        print("Interrupted.", file=sys.stderr, flush=True)
+        os._exit(INTERRUPTED)  # a normal exit would wait for a thread that is compiling

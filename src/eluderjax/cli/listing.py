@@ -1,0 +1,39 @@
+"""`eluderjax list`."""
+
+import inspect
+
+import jax
+
+from eluderjax import agents, classes, environments, inference
+from eluderjax.experiments import files
+from eluderjax.experiments.pieces import kinds
+from eluderjax.simulation.workers import core_count
+
+
+def print_catalogue() -> None:
+    modules = {
+        "Environments": environments,
+        "Agents": agents,
+        "Estimators": inference,
+        "Classes, priors and noise": classes,
+    }
+    sections = {
+        "Experiments": {
+            name: path.read_text("utf-8").lstrip("# ") for name, path in files.built_in().items()
+        },
+        **{
+            title: {kind: inspect.getdoc(cls) or "" for kind, cls in kinds(module).items()}
+            for title, module in modules.items()
+        },
+        "Devices": {
+            f"{device.platform}:{device.id}": (
+                f"{core_count()} cores" if device.platform == "cpu" else device.device_kind
+            )
+            for device in dict.fromkeys([*jax.local_devices(), *jax.local_devices(backend="cpu")])
+        },
+    }
+    for title, entries in sections.items():
+        print(title)
+        for name, description in entries.items():
+            first_line = description.partition("\n")[0].replace("`", "")
+            print(f"  {name:<19} {first_line}")

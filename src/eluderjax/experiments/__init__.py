@@ -1,0 +1,1 @@
+"""Experiment files, and the results that they leave on disk."""

@@ -1,0 +1,80 @@
+"""An experiment file, as the arguments of `simulate`."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from eluderjax import agents, checks, environments
+from eluderjax.errors import InputError
+from eluderjax.experiments import files
+from eluderjax.experiments.pieces import Builder, check_keys, kinds
+
+_SCALARS = ("horizon", "instances", "seed", "dtype", "keep", "record")
+_TABLES = ("environment", "agents", "published")
+
+
+class Experiment(NamedTuple):
+    name: str
+    arguments: dict[str, Any]  # of `simulate`
+    settings: dict[str, Any]  # the file's keys, after the changes
+    published: dict[str, float]  # regret, for the agents whose problem is the published one
+    source: str  # of the published figures
+    notes: list[str]  # the shapes of the tables that were read
+
+
+def load(experiment: str, assignments: Iterable[str] = ()) -> Experiment:
+    """Read a file or a built-in experiment, and apply KEY=VALUE changes to it."""
+    path = files.locate(experiment)
+    written = files.read(path)
+    settings = copy.deepcopy(written)
+    for assignment in assignments:
+        files.assign(settings, assignment)
+    builder = Builder(path.parent)
+    try:
+        _check_layout(settings)
+        arguments = {key: settings[key] for key in _SCALARS if key in settings}
+        arguments["env"] = builder.piece(
+            "environment", settings["environment"], kinds(environments)
+        )
+        arguments["agents"] = {
+            name: builder.piece(f"agents.{name}", table, kinds(agents))
+            for name, table in settings["agents"].items()
+        }
+        published, source = _published(written, settings)
+    except InputError as error:
+        raise InputError(f"{experiment}: {error}") from None
+    return Experiment(path.stem, arguments, settings, published, source, builder.notes)
+
+
+def _check_layout(settings: Mapping[str, Any]) -> None:
+    if "grid" in settings:
+        raise InputError(
+            "this version runs no grids. Vary a key with --set, and use one --out each."
+        )
+    check_keys(settings, _SCALARS + _TABLES)
+    if "environment" not in settings:
+        raise InputError("it needs an [environment] table.")
+    named = settings.get("agents")
+    if not isinstance(named, dict) or not named or isinstance(named.get("kind"), str):
+        raise InputError("it needs a table for each agent, such as [agents.thompson].")
+    for key in ("horizon", "instances"):
+        if key not in settings:
+            raise InputError(f"it needs `{key}`, at the top and above the first [table].")
+
+
+def _published(
+    written: Mapping[str, Any], settings: Mapping[str, Any]
+) -> tuple[dict[str, float], str]:
+    table = settings.get("published", {})
+    if not (isinstance(table, dict) and isinstance(table.get("regret", {}), dict)):
+        raise InputError("[published] needs a table `regret`, from agents' names to figures.")
+    check_keys(table, ("source", "regret"))
+    same_problem = all(written.get(key) == settings[key] for key in ("horizon", "environment"))
+    figures = {
+        name: checks.number(f"published.regret.{name}", figure, zero=True)
+        for name, figure in table.get("regret", {}).items()
+        if same_problem
+        and name in settings["agents"]
+        and settings["agents"][name] == written.get("agents", {}).get(name)
+    }
+    return figures, str(table.get("source", ""))

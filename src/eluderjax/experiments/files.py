@@ -1,0 +1,103 @@
+"""Finding an experiment file, parsing its TOML, and changing its keys from the command line."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from eluderjax import text
+from eluderjax.errors import InputError, unknown
+
+BUILT_IN = Path(__file__).with_name("builtin")
+# What word processors and web pages put in the place of plain characters.
+_TYPOGRAPHY = str.maketrans("“”„‘’−–\xa0\u202f\u3000", '"""\'\'--   ', "\u200b\ufeff")
+_HINTS = (
+    (r"=\s*[-+]?\d+,\d", "Write numbers with a decimal point, and no thousands separator."),
+    (r'"[^"]*\\', "Put a path with backslashes in 'single quotes', or use forward slashes."),
+    (r"=\s*(True|False|TRUE|FALSE|yes|no)\b", "Write true and false, in lower case."),
+    (r"[=,\[]\s*[-+]?(\.\d|\d+\.(\D|$))", "A decimal point needs a digit on each side."),
+    (r"=\s*(?!true|false)[A-Za-z./~]", "Put text in quotation marks."),
+    (r"^\s*[\w.-]+\s*:", "Write key = value."),
+)
+
+
+class Typed(str):
+    """Text from the command line. As a path, it is relative to the working folder."""
+
+
+def built_in() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+
+
+def locate(experiment: str) -> Path:
+    """The file of a built-in experiment's name, or of a path."""
+    if experiment in built_in():
+        return built_in()[experiment]
+    path = Path(experiment).expanduser()
+    if path.suffix or len(path.parts) != 1 or path.exists():
+        return path
+    raise unknown("experiment", experiment, [*built_in(), *map(str, Path().glob("*.toml"))])
+
+
+def read(path: Path) -> dict[str, Any]:
+    data = text.read_bytes(path)
+    try:
+        return _parse(text.decode(data))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _parse(source: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(source)
+    except tomllib.TOMLDecodeError:
+        source = source.translate(_TYPOGRAPHY)
+    try:
+        return tomllib.loads(source)
+    except tomllib.TOMLDecodeError as error:
+        place, lines = re.search(r"at line (\d+)", str(error)), source.rstrip().split("\n")
+        line = lines[min(int(place[1]), len(lines)) - 1 if place else -1]
+        hint = next((hint for pattern, hint in _HINTS if re.search(pattern, line)), "")
+        raise InputError(
+            f"not valid TOML. {error}: {line.strip()[:80]!r}. {hint}".strip()
+        ) from None
+
+
+def assign(settings: dict[str, Any], assignment: str) -> None:
+    """Apply KEY=VALUE. A value that is not TOML is text, and an empty one removes the key."""
+    key, equals, value = assignment.partition("=")
+    try:
+        nested = tomllib.loads(f"{key} = 0" if equals and "\n" not in key else "=")
+    except tomllib.TOMLDecodeError:
+        nested = {}
+    if not nested:
+        raise InputError(
+            f"--set needs KEY=VALUE, such as environment.dim=5, but got {assignment!r}."
+        )
+    ((name, nested),) = nested.items()
+    while nested:
+        if name == "features" and isinstance(settings.get(name), str):
+            settings[name] = {"path": settings[name]}
+        settings = settings.setdefault(name, {})
+        if not isinstance(settings, dict):
+            raise InputError(f"--set {key}: {name!r} is a value, so it has no keys.")
+        ((name, nested),) = nested.items()
+    if value.strip():
+        settings[name] = _typed(_value(value.strip()))
+    elif settings.pop(name, None) is None:
+        raise InputError(f"--set {key}= has no value, and there is no such key to remove.")
+
+
+def _value(source: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {source}")["value"]
+    except tomllib.TOMLDecodeError:
+        if source.lower() in ("true", "false"):
+            return source.lower() == "true"
+        return float(source) if re.fullmatch(r"[-+]?(\.\d+|\d+\.)", source) else source
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _typed(part) for name, part in value.items()}
+    return Typed(value) if isinstance(value, str) else value

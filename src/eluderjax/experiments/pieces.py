@@ -1,0 +1,113 @@
+"""From the tables of an experiment file to pieces: `kind` is a class, and the rest its arguments."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from eluderjax import classes, inference, tables
+from eluderjax.errors import InputError, unknown
+from eluderjax.experiments.files import Typed
+from eluderjax.simulation.describe import kind_of
+
+_FILES = ("features", "theta", "prior_covariance")  # arguments for which plain text is a path
+_MATRICES = ("features", "prior_covariance", "covariance")
+_READING = ("path", "header", "name_column", "decimal", "sheet")
+
+
+def kinds(*modules: ModuleType) -> dict[str, type]:
+    found = (getattr(module, name) for module in modules for name in module.__all__)
+    return {kind_of(cls): cls for cls in found}
+
+
+def check_keys(table: Mapping[str, Any], allowed: Iterable[str]) -> None:
+    allowed = list(allowed)
+    for key in table:
+        if key not in allowed:
+            raise unknown("key", key, allowed)
+
+
+class Builder:
+    """Builds the pieces of one file, and notes the shape of each table that it reads."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.notes: list[str] = []
+
+    def piece(self, where: str, table: Any, known: Mapping[str, type]) -> Any:
+        """The piece that `table` describes. `where` is its place in the file."""
+        if not isinstance(table, dict) or not isinstance(table.get("kind"), str):
+            raise InputError(f"[{where}] must be a table with a `kind`: one of {', '.join(known)}.")
+        inner = kinds(inference, classes)
+        arguments = {
+            key: self.piece(f"{where}.{key}", value, inner)
+            for key, value in table.items()
+            if isinstance(value, dict) and "kind" in value
+        }
+        try:
+            cls = self._class(table["kind"], known)
+            rest = {k: value for k, value in table.items() if k != "kind" and k not in arguments}
+            _check_arguments(cls, rest | arguments)
+            ours = cls in known.values()
+            return cls(**arguments, **{k: self._argument(k, v, ours) for k, v in rest.items()})
+        except InputError as error:
+            raise InputError(f"[{where}] {error}") from None
+
+    def _class(self, kind: str, known: Mapping[str, type]) -> Any:
+        if kind in known:
+            return known[kind]
+        module, colon, name = kind.partition(":")
+        if not (colon and all(word.isidentifier() for word in (*module.split("."), name))):
+            raise unknown("kind", kind, known)
+        # They stay on the path, since the module may import its neighbours later.
+        sys.path += [p for p in (str(self._folder.resolve()), str(Path.cwd())) if p not in sys.path]
+        try:
+            members = vars(importlib.import_module(module))
+        except (ImportError, SyntaxError) as error:
+            raise InputError(f"cannot import {module!r}: {error}.") from None
+        if not callable(members.get(name)):
+            raise unknown("class", name, [n for n, m in members.items() if inspect.isclass(m)])
+        return members[name]
+
+    def _argument(self, key: str, value: Any, ours: bool) -> Any:
+        if ours and key in _FILES and isinstance(value, str):
+            value = {"path": value}
+        if not (isinstance(value, dict) and ("path" in value or (ours and key in _FILES))):
+            return str(value) if isinstance(value, Typed) else value
+        check_keys(value, _READING)
+        options = dict(value)
+        path = self._path(key, options.pop("path", None))
+        table = tables.read(path, **options)
+        self.notes.append(f"Read {path}: {table}.")
+        if ours and key == "features":
+            return table
+        flat = ours and key not in _MATRICES and 1 in table.values.shape
+        return table.values.ravel() if flat else table.values
+
+    def _path(self, key: str, written: Any) -> Path:
+        if not isinstance(written, str):
+            raise InputError(f'{key} needs the name of a file, as in path = "items.csv".')
+        if any(character < " " for character in written):
+            raise InputError(
+                f"the path {written!r} holds a control character. Between double quotes a "
+                "backslash starts an escape, so use 'single quotes' or forward slashes."
+            )
+        folder = Path() if isinstance(written, Typed) else self._folder
+        as_written, portable = (
+            folder / Path(spelling).expanduser()
+            for spelling in (written, written.replace("\\", "/").strip())
+        )
+        return as_written if as_written.exists() else portable
+
+
+def _check_arguments(cls: Any, given: Mapping[str, Any]) -> None:
+    signature = inspect.signature(cls)
+    if all(p.kind is not p.VAR_KEYWORD for p in signature.parameters.values()):
+        check_keys(given, signature.parameters)
+    try:
+        signature.bind(**given)
+    except TypeError as error:
+        raise InputError(f"{error}.") from None
