@@ -82,7 +82,7 @@ class GaussianPrior(Piece):
         return self._mean_variance
 
     def default_norm_bound(self) -> Any:
-        """S: `norm_bound`, or without one the 0.99 quantile of ‖θ‖."""
+        """S: `norm_bound`, or without one the 0.99 quantile of ‖θ‖, to within 1%."""
         return self._reach
 
     def sample(self, key: Array) -> Array:

@@ -65,9 +65,10 @@ def _parse(source: str) -> dict[str, Any]:
 
 def assign(settings: dict[str, Any], assignment: str) -> None:
     """Apply KEY=VALUE. A value that is not TOML is text, and an empty one removes the key."""
-    key, equals, value = assignment.partition("=")
+    parts = re.fullmatch(r"""((?:"[^"\n]*"|'[^'\n]*'|[^="'\n])*)=(.*)""", assignment, re.S)
+    key, value = parts.groups() if parts else ("", "")
     try:
-        nested = tomllib.loads(f"{key} = 0" if equals and "\n" not in key else "=")
+        nested = tomllib.loads(f"{key} = 0")
     except tomllib.TOMLDecodeError:
         nested = {}
     if not nested:

@@ -90,7 +90,7 @@ class Episode:
         return {name: jnp.asarray(value, float) for name, value in values.items()}
 
     def _offer(self, t: Array) -> tuple[Offer, Array, Array, Array]:
-        """The offer, its means, the best of them, and the expected regret of a uniform choice."""
+        """The offer, its means, their regrets, and the expected regret of a uniform choice."""
         offer = self._env.offer(self._instance, t, random.stream(self._key, t, Stream.OFFER))
         means = jnp.asarray(self._env.mean_rewards(self._instance, offer), float)
         if means.ndim != 1 or not means.shape == offer.ids.shape == offer.mask.shape:
@@ -99,11 +99,13 @@ class Episode:
                 f"{means.shape} must be vectors of one length."
             )
         best = jnp.max(jnp.where(offer.mask, means, -jnp.inf))
-        return offer, means, best, jnp.mean(best - means, where=offer.mask)
+        # A fused multiply-add could otherwise leave the best action a rounding error of regret.
+        regrets = jnp.where(means >= best, 0, best - means)
+        return offer, means, regrets, jnp.mean(regrets, where=offer.mask)
 
     def _play(self, before: Any, t: Array) -> tuple[list, Array, dict[str, Array]]:
         agent, key = self._agent, self._key
-        offer, means, best, uniform_gap = self._static or self._offer(t)
+        offer, means, regrets, uniform_gap = self._static or self._offer(t)
         index, state = _choice(agent, agent.act(before, offer, random.stream(key, t, Stream.ACT)))
         action, features, allowed = jax.tree.map(
             lambda rows: jnp.asarray(rows)[index], tuple(offer)
@@ -121,7 +123,7 @@ class Episode:
                 f"{self._structure} into {structure}."
             )
         legal = (index >= 0) & (index < len(means)) & allowed & jnp.isfinite(paid)
-        gaps = jnp.stack([jnp.where(legal, best - mean, jnp.nan), uniform_gap])
+        gaps = jnp.stack([jnp.where(legal, regrets[index], jnp.nan), uniform_gap])
         played = records.Round(
             agent, self._instance, before, after, offer, means, index, observation
         )

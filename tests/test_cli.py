@@ -1,0 +1,185 @@
+import csv
+import json
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import eluderjax as ej
+from eluderjax import cli
+from eluderjax.simulation import workers
+
+SMALL = ["run", "--instances", "8", "--horizon", "10", "--set", "environment.dim=3"]
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch, capsys):
+    """Run the command in an empty folder. Gives its status, its output and its errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def invoke(*arguments):
+        monkeypatch.setattr(sys, "argv", ["eluderjax", *arguments])
+        with pytest.raises(SystemExit) as ending:
+            cli.main()
+        return ending.value.code, *capsys.readouterr()
+
+    return invoke
+
+
+def test_the_main_job_agrees_with_the_published_figures(call):
+    status, out, err = call("run")
+    assert (status, "warning" in err, "100%" in err) == (0, False, True)
+    folder = Path("results/linear-2014")
+    assert (folder / "regret.png").read_bytes().startswith(b"\x89PNG")
+    rows = list(csv.DictReader((folder / "summary.csv").read_text().splitlines()))
+    published = {"oful": 339.7, "gp-ucb": 198.7, "thompson": 97.5, "tuned-ucb": 68.9}
+    assert [row["agent"] for row in rows] == list(published)
+    for row, final in zip(rows, ej.load(folder).regret.values[..., -1], strict=True):
+        regret, figure = float(row["regret"]), published[row["agent"]]
+        assert (row["backend"], row["instances"], row["horizon"]) == ("fused", "5000", "1000")
+        assert regret == pytest.approx(final.mean())
+        # The paper has as many trials, so its standard error is ours.
+        assert abs(regret - figure) < 3 * 2**0.5 * float(row["stderr"])
+        assert any(f"{regret:.2f} ±" in line and str(figure) in line for line in out.splitlines())
+
+
+def test_the_diabetes_example_needs_its_two_keys(call):
+    shutil.copy(EXAMPLES / "diabetes.toml", ".")
+    runpy.run_path(shutil.copy(EXAMPLES / "make_diabetes.py", "."), run_name="__main__")
+    status, _, err = call("run", "diabetes.toml", "--instances", "64")
+    assert (status, "442 rows × 11 columns" in err, "warning" in err) == (0, True, False)
+    runs = ej.load("results/diabetes").sel(agent="thompson")
+    assert runs.mean_regret[-1] < runs.uniform_regret / 2
+    raw = ["--set=environment.intercept=false", "--set=environment.standardize=false"]
+    status, _, err = call("run", "diabetes.toml", "--instances", "64", "--out", "raw", *raw)
+    assert status == 0
+    assert "thompson: worse than uniform" in err
+    assert "intercept = true and standardize = true" in err
+
+
+def test_json_is_one_object_and_has_no_nan(call):
+    _, out, _ = call(*SMALL, "--json", "--instances", "1")
+    row = json.loads(out, parse_constant=pytest.fail)["rows"][0]
+    assert (row["agent"], row["grid"], row["stderr"], row["instances"]) == ("oful", {}, None, 1)
+    assert {"regret", "horizon", "backend", "seconds", "compile_seconds"} <= set(row)
+
+
+def test_results_are_not_overwritten_unasked(call):
+    assert call(*SMALL)[0] == call(*SMALL)[0] == call("plot", "results/linear-2014")[0] == 0
+    status, _, err = call(*SMALL, "--seed", "1")
+    assert (status, "differs in seed" in err, "--overwrite" in err) == (2, True, True)
+    assert ej.load("results/linear-2014").attrs["seed"] == 0
+    spread = Path("results/linear-2014/spread.png")
+    before = spread.read_bytes()
+    assert call(*SMALL, "--seed", "1", "--overwrite")[0] == 0
+    assert ej.load("results/linear-2014").attrs["seed"] == 1
+    assert spread.read_bytes() != before
+
+
+def test_a_result_that_loses_its_place_is_rescued(call, monkeypatch):
+    def run_and_be_overtaken(*arguments, run=workers.run):
+        Path("out/results.nc").write_text("another run's")
+        return run(*arguments)
+
+    monkeypatch.setattr(workers, "run", run_and_be_overtaken)
+    status, _, err = call(*SMALL, "--out", "out")
+    assert (status, Path("out/results.nc").read_text()) == (2, "another run's")
+    assert ej.load(err.split("is in ")[1].strip(".\n")).sizes["instance"] == 8
+
+
+def test_names_stay_text(call):
+    name = "=[/bold]$1$:smile:"
+    status, out, err = call(*SMALL, f'--set=agents."{name}"={{kind="uniform"}}', "--out", "out")
+    assert (status, name in out, name in err) == (0, True, True)
+    assert f"\n'{name}," in Path("out/summary.csv").read_text()
+
+
+def test_a_failed_instance_gives_status_one(call):
+    Path("wild.py").write_text(
+        "class Wild:\n"
+        "  def init(self, problem, key): print('hello')\n"
+        "  def act(self, state, offer, key): return 999, state\n"
+        "  def update(self, state, observation, key): return state\n"
+    )
+    status, out, err = call(*SMALL, "--set", "agents.wild.kind=wild:Wild", "--json")
+    assert (status, "wild: 8 of 8 instances" in err) == (1, True)
+    assert json.loads(out)["rows"][-1]["regret"] is None
+    assert call("plot", "results/linear-2014")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "linear2014"], "Did you mean 'linear-2014'"),
+        (["run", "missing.toml"], "cannot read"),
+        (["run", "--instances", "0"], "instances must be at least 1"),
+        (["run", "--horizon", "ten"], "horizon must be a whole number"),
+        (["run", "--horizon", "1e12"], "past the limit"),
+        (["run", "--seed", "-1"], "seed"),
+        (["run", "--backend", "cuda"], "unknown backend"),
+        (["run", "--set", "environment.prior_variance=-1"], "variance must be positive"),
+        (["run", "--set", "agents.tuned-ucb.delta=0"], "delta must be in"),
+        (["run", "--set", "environment.dim=100000"], "GiB"),
+        (["run", "--set", "keep=full", "--horizon", "1e8"], "TiB"),
+        (["run", "--out", "summary.csv/inside"], "cannot write in the folder"),
+        (["run", "--out", "."], "summary.csv exists"),
+        (["plot", "."], "no result"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_compiling(call, monkeypatch, arguments, message):
+    Path("summary.csv").write_text("the user's own")
+    monkeypatch.setattr(workers, "run", lambda *_: pytest.fail("it began to compile"))
+    status, out, err = call(*arguments)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+
+
+def test_list_names_every_kind(call):
+    listed = {line.split()[0] for line in call("list")[1].splitlines()}
+    assert {"linear-2014", "linear", "gp_ucb", "lin_ucb", "epsilon_greedy", "cpu:0"} <= listed
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+@pytest.mark.parametrize("backend", ["fused", "jax"])
+def test_ctrl_c_ends_a_run_of_hours(backend, tmp_path):
+    """The child interrupts itself once steps are under way. `benchmarks/` times the stop."""
+    script = """if True:
+        import contextlib, os, signal, sys
+        import eluderjax as ej
+        from eluderjax.simulation import simulate
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        interrupt = lambda done: done and os.kill(os.getpid(), signal.SIGINT)
+        simulate.bar = lambda *_: contextlib.nullcontext(interrupt)
+        env = ej.environments.Linear(3, 8)
+        ej.simulate(env, ej.agents.Thompson(), 5 * 10**8, 10**4, backend=sys.argv[1])
+    """
+    ended = subprocess.run(
+        [sys.executable, "-c", script, backend], capture_output=True, timeout=120
+    )
+    assert ended.returncode == -signal.SIGINT
+    assert ended.stderr.strip().endswith(b"KeyboardInterrupt")
+
+
+def test_importing_is_light_and_changes_nothing():
+    script = """if True:
+        import sys
+        import eluderjax as ej, eluderjax.cli
+
+        assert not {"jax", "numba", "matplotlib", "xarray"} & set(sys.modules)
+        import jax
+
+        before = dict(jax.config.values)
+        ej.agents, ej.environments, ej.simulate, ej.rollout, ej.load
+        assert not {"numba", "matplotlib"} & set(sys.modules)
+        assert not jax.live_arrays()
+        assert before.items() <= jax.config.values.items()
+    """
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr

@@ -1,0 +1,82 @@
+"""The fused kernel against the JAX path."""
+
+import numpy as np
+import pytest
+from helpers import assert_mean
+
+import eluderjax as ej
+from eluderjax import agents
+from eluderjax.environments import Linear
+from eluderjax.kernels.cpu.launch import Kernel
+
+RNG = np.random.default_rng(0)
+TABLE = RNG.normal(size=(9, 3))
+FULL = [[2.0, 0.5, 0.0], [0.5, 1.0, -0.3], [0.0, -0.3, 0.5]]
+CASES = {
+    "fresh": (Linear(3, 7, fresh=True), agents.OFUL()),
+    "subset": (Linear(3, 9, offered=4, noise="uniform"), agents.GPUCB()),
+    "table subset": (Linear(features=TABLE, offered=5, theta=[1, 0, -1]), agents.Thompson()),
+    "means": (Linear(features=TABLE, means=TABLE[:, 0] ** 3), agents.LinUCB()),
+    "cut": (Linear(3, 8, prior_covariance=FULL, prior_mean=1, norm_bound=0.5), agents.Thompson()),
+    "repeats": (Linear(3, 8, repeats=4, reveal_norm=True), agents.OFUL()),
+    "epsilon": (Linear(3, 8), agents.EpsilonGreedy(0.3, ej.inference.Ridge(2.0))),
+    "uniform": (Linear(3, 9, offered=4), agents.Uniform()),
+    "d > K": (Linear(19, 5), agents.Thompson()),
+    "d = 19": (Linear(19, 30), agents.OFUL()),
+    "no noise": (Linear(3, 8, noise_sd=0), agents.OFUL()),
+}
+
+
+def both(env, agent, horizon, instances, **options):
+    record = ["action", "reward", *["width"] * hasattr(agent, "bounds")]
+    return (
+        ej.simulate(env, agent, horizon, instances, 5, record=record, backend=backend, **options)
+        for backend in ("jax", "fused")
+    )
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_paths_agree_step_by_step(case):
+    slow, fast = both(*CASES[case], 100, 60)
+    together = np.logical_and.accumulate(slow.action.values == fast.action.values, axis=2)
+    assert together.mean() > 0.95
+    for name in {"regret", "reward", "width"} & set(slow):
+        np.testing.assert_allclose(
+            slow[name].values[together], fast[name].values[together], rtol=1e-3, atol=1e-4
+        )
+    assert slow.uniform_regret.item() == pytest.approx(fast.uniform_regret.item(), rel=1e-5)
+
+
+@pytest.mark.parametrize("agent", [agents.Thompson(), agents.OFUL()], ids=["thompson", "oful"])
+def test_in_float64_they_never_part(agent):
+    slow, fast = both(Linear(3, 8), agent, 300, 20, dtype="float64")
+    assert slow.regret.dtype == fast.regret.dtype == np.float64
+    np.testing.assert_array_equal(slow.action, fast.action)
+    np.testing.assert_allclose(slow.regret, fast.regret, atol=1e-10)
+    np.testing.assert_allclose(slow.rounding_error, fast.rounding_error, rtol=1e-6)
+
+
+def test_the_distributions_agree_after_the_paths_part():
+    slow, fast = (
+        ej.simulate(Linear(3, 40), agents.GPUCB(), 3000, 512, backend=backend).regret[0, :, -1]
+        for backend in ("jax", "fused")
+    )
+    assert_mean(slow - fast, 0)
+
+
+@pytest.mark.parametrize("case", ["cut", "repeats"])
+def test_an_instance_does_not_depend_on_its_lane_or_its_neighbours(case):
+    kernel = Kernel(*CASES[case], 0, np.arange(1, 201), {}, "float32")
+    kernel.compile()
+    whole = kernel.play(0, 64).regret
+    for size in (7, 1):
+        parts = [kernel.play(first, size).regret for first in range(0, 64, size)]
+        np.testing.assert_array_equal(np.vstack(parts)[:64], whole)
+
+
+def test_fused_says_why_it_cannot_run():
+    exact = agents.UCB(ej.inference.LeastSquares())
+    with pytest.raises(ej.InputError, match="UCB on LeastSquares has no fused kernel"):
+        ej.simulate(Linear(3, 8), exact, 5, 5, backend="fused")
+    with pytest.raises(ej.InputError, match="records only"):
+        ej.simulate(Linear(3, 8), agents.OFUL(), 5, 5, backend="fused", record="in_set")

@@ -1,0 +1,98 @@
+"""A million rounds in float32, against a float64 refit."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import feed, problem
+
+import eluderjax as ej
+from eluderjax.environments import Linear
+from eluderjax.kernels.cpu.launch import Kernel
+
+T = 10**6
+BASE = np.random.default_rng(0).uniform(-1, 1, (8, 3))
+TABLES = {
+    "plain": BASE,
+    "duplicate actions": BASE[[0, 0, 1, 1, 2, 2, 3, 3]],
+    "duplicate columns": BASE[:, [0, 0, 1]],
+    "collinear": np.column_stack([BASE[:, :2], BASE[:, 0] - 2 * BASE[:, 1]]),
+    "scales": BASE * [100, 1, 0.01],
+    "one direction": np.tile([0.6, 0.8, 0], (8, 1)),
+}
+
+
+def assert_close_to_a_refit(features, actions, rewards, means, variances):
+    """The prior is N(0, 10 I). QR keeps the refit exact where the normal equations are not."""
+    features = np.float64(np.float32(features))
+    counts = np.bincount(actions, minlength=len(features))
+    sums = np.bincount(actions, np.float64(rewards), len(features))
+    design = np.vstack([np.sqrt(counts)[:, None] * features, np.eye(3) / 10**0.5])
+    q, r = np.linalg.qr(design)
+    theta = np.linalg.solve(r, q.T @ np.append(sums / np.sqrt(np.maximum(counts, 1)), np.zeros(3)))
+    exact = (np.linalg.solve(r.T, features.T) ** 2).sum(0)
+    np.testing.assert_allclose(variances, exact, rtol=0.01)
+    assert (np.abs(means - features @ theta) <= 0.05 * np.sqrt(exact)).all()
+
+
+def environment(table):
+    return Linear(features=TABLES[table], theta=[0.01, -0.5, 1], prior_variance=10.0)
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_the_jax_path(table):
+    rounds = T + 63  # the tracked values are oldest just before a refresh
+    trace = ej.rollout(environment(table), ej.agents.GPUCB(), ej.key(0), rounds)
+    state, features = trace.state.belief, jnp.float32(TABLES[table])
+    for means, variances in (
+        state.tracked.at(np.arange(8)),
+        (features @ state.belief.factor.mean(), state.belief.factor.variances(features)),
+    ):
+        assert_close_to_a_refit(features, trace.action, trace.reward, means, variances)
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("agent", [ej.agents.GPUCB(), ej.agents.Thompson()], ids=["ucb", "ts"])
+def test_the_fused_path(table, agent):
+    records = {"action": "action", "reward": "reward"}
+    kernel = Kernel(environment(table), agent, 0, np.arange(1, T + 1), records, "float32")
+    kernel.compile()
+    outcome, rule = kernel.play(0, 4), kernel._idle[0][1]
+    features = np.float64(np.float32(TABLES[table]))
+    assert (outcome.diagnostics["rounding_error"] < 1).all()
+    for lane in range(4):
+        history = [outcome.records[name][lane] for name in records]
+        rows = np.float64(rule.factor.rows.array[..., lane])
+        whitened = np.linalg.solve(rows[:, :3].T, features.T)
+        assert_close_to_a_refit(features, *history, rows[:, 3] @ whitened, (whitened**2).sum(0))
+        if hasattr(rule, "means"):  # what the last choice used, 63 rounds after a refresh
+            tracked = rule.means.array[:, lane], rule.variances.array[:, lane]
+            assert_close_to_a_refit(features, *(part[:-1] for part in history), *tracked)
+
+
+@pytest.mark.parametrize("times", [10**5, 10**6])
+def test_one_observation_repeated(times):
+    ridge, x = ej.inference.Ridge(0.1), np.array([[0.6, 0.8]])
+    state = feed(ridge, problem(2), x.repeat(times, 0), np.ones(times))
+    assert jax.jit(ridge.variances)(state, x) == pytest.approx(1 / (times + 0.1), rel=1e-4)
+    assert x @ ridge.estimate(state) == pytest.approx(times / (times + 0.1), abs=1e-6)
+
+
+@pytest.mark.parametrize("backend", ["jax", "fused"])
+def test_a_run_past_float32_says_so(backend):
+    env = Linear(features=1e4 * TABLES["collinear"], theta=[1, 1, 1], prior_variance=10.0)
+    with pytest.warns(ej.RunWarning, match="needs float64"):
+        ej.simulate(env, ej.agents.Thompson(), 2000, 8, backend=backend)
+    runs = ej.simulate(env, ej.agents.Thompson(), 2000, 8, backend=backend, dtype="float64")
+    assert (runs.rounding_error < 1e-3).all()
+
+
+@pytest.mark.parametrize("backend", ["jax", "fused"])
+def test_regret_is_summed_on_means_with_compensation(backend):
+    """The prior is so sure of the worse action that no reward moves it."""
+    env = Linear(features=[[1.0], [2.0]], means=[0.9, 0.8], prior_mean=1, prior_variance=1e-12)
+    with pytest.warns(ej.RunWarning) as caught:
+        runs = ej.simulate(env, ej.agents.Greedy(), T, 4, backend=backend, block_size=4)
+    assert any("worse than uniform" in str(warning.message) for warning in caught)
+    np.testing.assert_allclose(runs.regret[0, :, -1], 100_000, atol=0.05)
+    assert (np.diff(runs.regret) > 0).all()
