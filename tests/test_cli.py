@@ -57,7 +57,8 @@ def test_the_diabetes_example_needs_its_two_keys(call):
     runs = ej.load("results/diabetes").sel(agent="thompson")
     assert runs.mean_regret[-1] < runs.uniform_regret / 2
     raw = ["--set=environment.intercept=false", "--set=environment.standardize=false"]
-    status, _, err = call("run", "diabetes.toml", "--instances", "64", "--out", "raw", *raw)
+    raw += ["--set=environment.prior_variance=", "--set=environment.noise_sd="]
+    status, _, err = call("run", "diabetes.toml", "--out", "raw", *raw)
     assert status == 0
     assert "thompson: worse than uniform" in err
     assert "intercept = true and standardize = true" in err

@@ -148,10 +148,13 @@ def test_the_smallest_problem(backend):
     assert not runs.failed.any()
 
 
-def test_without_noise_each_mistake_teaches_a_dimension():
-    runs = ej.simulate(Linear(3, 8, noise_sd=0), THOMPSON, 1000, 200, keep="full")
-    mistakes = (np.diff(runs.regret, prepend=0) > 0.05).sum(-1)
-    assert np.quantile(mistakes, 0.95) <= 3  # the assumed σ of 0.001 allows a rare fourth
+def test_without_noise_a_basis_ends_the_mistakes():
+    features = np.random.default_rng(0).normal(size=(8, 3))
+    runs = ej.simulate(Linear(features=features, noise_sd=0), THOMPSON, 100, 200, record="action")
+    played = features[runs.action.values[0, :, :10]]
+    spanned = np.linalg.svd(played, compute_uv=False)[:, -1] > 0.3
+    assert spanned.sum() > 20
+    assert np.diff(runs.regret[0, spanned, 9:]).max() < 0.02
 
 
 @BOTH

@@ -1,4 +1,4 @@
-"""Validation of settings on the host. Traced values pass unchecked, since they have no value yet."""
+"""Validation of settings on the host. Traced values pass, since they have no value yet."""
 
 import math
 import numbers

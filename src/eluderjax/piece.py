@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, dataclass_transform
+from typing import Any, Literal, dataclass_transform
 
 import jax
 
@@ -12,9 +12,9 @@ def static(*, default: Any = dataclasses.MISSING, init: bool = True) -> Any:
     return dataclasses.field(default=default, init=init, repr=init, metadata={"static": True})
 
 
-def derived(*, init: bool = False) -> Any:
+def derived(*, default: None = None, init: Literal[False] = False) -> Any:
     """A leaf that `__post_init__` computes from the arguments."""
-    return dataclasses.field(init=init, repr=False)
+    return dataclasses.field(default=default, init=init, repr=False)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, derived))

@@ -123,7 +123,8 @@ def normal(key: Any, shape: tuple[int, ...] = ()) -> Array:
     radius = jnp.sqrt(-2 * jnp.log((_real(first >> 1) + 0.5) * 2.0**-31))
     half_turns = _real(second + (odd << 30)) * 2.0**-31
     folded = jnp.where(jnp.abs(half_turns) > 0.5, jnp.sign(half_turns) - half_turns, half_turns)
-    *rest, total = sine_series(folded.dtype.itemsize)
+    *rest, last = sine_series(folded.dtype.itemsize)
+    total: Any = last
     for coefficient in reversed(rest):
         total = total * (folded * folded) + coefficient
     return radius * (folded * total)

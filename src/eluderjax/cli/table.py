@@ -1,6 +1,5 @@
 """The table that `eluderjax run` prints."""
 
-import math
 from typing import Any
 
 import xarray as xr
@@ -10,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from eluderjax.experiments.experiment import Experiment
+from eluderjax.simulation.moments import estimate
 
 _KEPT = {
     "full": "each instance's regret in every round",
@@ -47,16 +47,5 @@ def print_table(experiment: Experiment, runs: xr.Dataset, rows: list[dict[str, A
     console.print(table)
     if published and experiment.source:
         print(f"Published: {experiment.source}.")
-    print(
-        f'Kept {_KEPT[facts["keep"]].format(points=runs.sizes["round"])} (keep = "{facts["keep"]}").'
-    )
-
-
-def estimate(value: float | None, stderr: float | None) -> str:
-    """The value, to the two digits of its standard error."""
-    if value is None:
-        return "n/a"
-    if not stderr:
-        return f"{value:,.6g}" + (" ± 0" if stderr == 0 else "")
-    places = max(1 - math.floor(math.log10(max(stderr, 1e-6 * abs(value)))), 0)
-    return f"{value:,.{places}f} ± {stderr:,.{places}f}"
+    kept = _KEPT[facts["keep"]].format(points=runs.sizes["round"])
+    print(f'Kept {kept} (keep = "{facts["keep"]}").')

@@ -1,4 +1,4 @@
-"""From the tables of an experiment file to pieces: `kind` is a class, and the rest its arguments."""
+"""From an experiment file's tables to pieces: `kind` is a class, and the rest its arguments."""
 
 import importlib
 import inspect

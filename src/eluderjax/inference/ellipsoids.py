@@ -32,7 +32,7 @@ class EllipsoidState(NamedTuple):
     belief: GaussianState
     radius: Radius
     first_pivots: Array  # [d]: the diagonal of R before any data
-    count: Array  # [] int32: observations so far
+    rounds: Array  # [] int32: observations so far
     actions: Array | None  # [K, d], if all the fixed actions are offered each round
     tracked: Tracked | None
 
@@ -56,10 +56,10 @@ class _Ellipsoid(Piece):
     ) -> EllipsoidState:
         """Add one observation."""
         belief, change = state.belief.absorb(observation)
-        count, tracked = state.count + 1, state.tracked
+        count, tracked = state.rounds + 1, state.tracked
         if tracked is not None and state.actions is not None:
             tracked = tracked.downdate(belief.factor, change, state.actions, count)
-        return state._replace(belief=belief, count=count, tracked=tracked)
+        return state._replace(belief=belief, rounds=count, tracked=tracked)
 
     def estimate(self, state: EllipsoidState) -> Array:
         """The centre θ̂, [d]."""
@@ -83,7 +83,7 @@ class _Ellipsoid(Piece):
 def _radius(state: EllipsoidState) -> Array:
     terms = state.radius
     log_det = 2 * jnp.sum(jnp.log(jnp.diag(state.belief.factor.root) / state.first_pivots))
-    log_round = jnp.log((state.count + 1).astype(float))
+    log_round = jnp.log((state.rounds + 1).astype(float))
     square = terms.per_log_det * log_det + terms.per_log_round * log_round + terms.constant
     return jnp.sqrt(jnp.maximum(square, 0)) + terms.per_norm * terms.norm_bound
 

@@ -34,7 +34,7 @@ class LeastSquaresState(NamedTuple):
     function_class: classes.Linear
     noise_sd: Array  # []
     alpha: Array  # []
-    count: Array  # [] int32: observations so far
+    rounds: Array  # [] int32: observations so far
     axes: Array  # [d, d]: the eigenvectors of Φ, as rows
     lengths: Array  # [d]: the square roots of its eigenvalues
     centre: Array  # [d]: θ̂ along the axes
@@ -84,7 +84,7 @@ class LeastSquares(Piece):
             function_class=function_class,
             noise_sd=assumed_sd(problem.noise, self.noise_sd),
             alpha=jnp.asarray(problem.horizon**-2.0 if self.alpha is None else self.alpha, float),
-            count=jnp.int32(0),
+            rounds=jnp.int32(0),
             axes=jnp.eye(given.dim),
             lengths=zeros,
             centre=zeros,
@@ -105,7 +105,7 @@ class LeastSquares(Piece):
             state.function_class.norm_bound,
         )
         return state._replace(
-            factor=factor, count=state.count + 1, axes=axes, lengths=lengths, centre=centre
+            factor=factor, rounds=state.rounds + 1, axes=axes, lengths=lengths, centre=centre
         )
 
     def estimate(self, state: LeastSquaresState) -> Array:
@@ -116,7 +116,7 @@ class LeastSquares(Piece):
         """β_t for the coming round."""
         if self.beta is not None:
             return jnp.asarray(self.beta, float)
-        t = (state.count + 1).astype(float)
+        t = (state.rounds + 1).astype(float)
         return squared_radius(state.function_class, state.noise_sd, t, self.delta, state.alpha)
 
     def bounds(self, state: LeastSquaresState, offer: Offer) -> tuple[Array, Array]:

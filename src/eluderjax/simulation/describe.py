@@ -13,11 +13,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from eluderjax import __version__
 from eluderjax.piece import Piece
 
 INLINE_SIZE = 64  # larger arrays become variables of the result
 MAX_DEPTH = 12
+_LIBRARIES = ("eluderjax", "jax", "jaxlib", "numba", "numpy")
 
 
 def kind_of(cls: type) -> str:
@@ -60,8 +60,8 @@ def describe(value: Any, arrays: dict[str, np.ndarray], depth: int = 0) -> Any:
 
 
 def versions() -> dict[str, str]:
-    found = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "numba", "numpy")}
-    return {"eluderjax": __version__, **found, "python": platform.python_version()}
+    found = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    return found | {"python": platform.python_version()}
 
 
 def _array(array: np.ndarray, arrays: dict[str, np.ndarray]) -> Any:

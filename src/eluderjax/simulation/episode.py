@@ -116,6 +116,7 @@ class Episode:
             raise InputError(f"a reward must be a scalar, but has shape {jnp.shape(paid)}.")
         observation = Observation(action, features, jnp.asarray(paid, float))
         after = agent.update(state, observation, random.stream(key, t, Stream.UPDATE))
+        structure: Any
         leaves, structure = jax.tree.flatten(after)
         if structure != self._structure:
             raise InputError(

@@ -1,5 +1,7 @@
 """Means and standard errors that build up chunk by chunk."""
 
+import math
+
 import numpy as np
 
 
@@ -33,7 +35,7 @@ class Moments:
         if len(ends):
             sums = np.diff(ends, axis=0, prepend=self._closed[None])
             self._closed = ends[-1].copy()
-            self.clusters += np.count_nonzero(sums[:, -1])
+            self.clusters += int(np.count_nonzero(sums[:, -1]))
             self._cross = _running(self._cross, sums * sums[:, -1:])[-1].copy()
             self._squares = _running(self._squares, sums * sums)[-1].copy()
 
@@ -49,6 +51,16 @@ class Moments:
             return mean, missing
         spread = self._squares - 2 * shift * self._cross + shift**2 * self._squares[-1]
         return mean, np.sqrt(np.maximum(spread[:-1], 0) * clusters / (clusters - 1)) / count
+
+
+def estimate(value: float | None, stderr: float | None) -> str:
+    """The value, to the two digits of its standard error."""
+    if value is None:
+        return "n/a"
+    if stderr is None or not stderr > 0:
+        return f"{value:,.6g}" + (" ± 0" if stderr == 0 else "")
+    places = max(1 - math.floor(math.log10(max(stderr, 1e-6 * abs(value)))), 0)
+    return f"{value:,.{places}f} ± {stderr:,.{places}f}"
 
 
 def _running(start: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -23,13 +23,13 @@ class Round(NamedTuple):
     after: Any  # its state after the reward
     offer: Offer
     means: Array  # [n]
-    index: Array  # []: the row of the offer that was played
+    row: Array  # []: the row of the offer that was played
     observation: Observation
 
 
 def _width(played: Round) -> Array:
     lower, upper = played.agent.bounds(played.before, played.offer)
-    return (upper - lower)[played.index]
+    return (upper - lower)[played.row]
 
 
 def _covered(played: Round) -> Array:

@@ -60,11 +60,13 @@ def _rollout(pieces: Any, key: random.Key, horizon: int) -> Any:
     always = {".action": "action", ".reward": "reward"}  # names that no user's record can have
     game = episode.Episode(env, agent, key, horizon, wanted | always)
 
-    def step(carry: episode.Carry, t: Array) -> tuple:
+    def step(carry: episode.Carry, t: Array) -> Any:
         carry, values = game.step(carry, t)
         return carry, (carry.totals[0], values)
 
     rounds = jnp.arange(1, horizon + 1, dtype=jnp.int32)
-    carry, (regret, values) = jax.lax.scan(step, game.start, rounds)
+    history: Any
+    carry, history = jax.lax.scan(step, game.start, rounds)
+    regret, values = history
     action, reward = values.pop(".action"), values.pop(".reward")
     return box(Trace(regret, action, reward, values, game.state(carry), ~jnp.isfinite(regret[-1])))

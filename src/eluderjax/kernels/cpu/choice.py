@@ -44,9 +44,9 @@ def sweep(count: int, t: int) -> tuple[int, int]:
 def best_for(shape: Shape, shown: Any, theta: Any, t: int, key: Key, scores: Any) -> Vec:
     """The index of the action that is best for θ."""
     best = shape.zero - math.inf
-    k, stride = sweep(shown.count, t)
-    for _ in range(shown.count):
+    k, stride = sweep(shown.size, t)
+    for _ in range(shown.size):
         score = scores[k] = dot(shape, advance(shown.features, k * shape.dim), theta)
         best = larger(score, best)
         k += stride
-    return argmax(shape, key, scores, shown.count, best)
+    return argmax(shape, key, scores, shown.size, best)

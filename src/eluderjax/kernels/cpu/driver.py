@@ -23,13 +23,13 @@ class Job(NamedTuple):
     keys: Any  # [groups]: the first word of each instance's keys
     truth_keys: Any  # [groups]: the same for the draw of the instance, which repeats share
     seed: int  # the second word of the keys of round 0
-    checkpoints: Any  # [count] scalars: rising rounds, of which the last is the horizon
-    count: int
+    checkpoints: Any  # [points] scalars: rising rounds, of which the last is the horizon
+    points: int
     recording: bool
-    regret: Any  # [groups, count]
-    action: Any  # [groups, count] if recording
-    reward: Any  # [groups, count] if recording
-    width: Any  # [groups, count] if recording
+    regret: Any  # [groups, points]
+    action: Any  # [groups, points] if recording
+    reward: Any  # [groups, points] if recording
+    width: Any  # [groups, points] if recording
     uniform_regret: Any  # [groups]
     rounding_error: Any  # [groups]
     stop: Any  # [1] scalar, which another thread sets to end the call
@@ -45,7 +45,7 @@ def drive(world: World, rule: Any, job: Job) -> None:
         rule.start(world.theta)
         regret = regret_excess = uniform = uniform_excess = best = uniform_gap = shape.zero
         saved = 0
-        for t in range(1, job.checkpoints[job.count - 1] + 1):
+        for t in range(1, job.checkpoints[job.points - 1] + 1):
             if poll(job.stop):
                 return
             k1 += STREAMS
@@ -61,7 +61,7 @@ def drive(world: World, rule: Any, job: Job) -> None:
             regret, regret_excess = kahan_add(regret, regret_excess, best - mean)
             uniform, uniform_excess = kahan_add(uniform, uniform_excess, uniform_gap)
             if t == job.checkpoints[saved]:
-                at = group * job.count + saved
+                at = group * job.points + saved
                 saved += 1
                 job.regret[at] = regret
                 if job.recording:

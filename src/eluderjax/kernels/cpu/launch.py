@@ -120,7 +120,7 @@ class Kernel:
             truth_keys=truth_keys,
             seed=int(self._seed[1]),
             checkpoints=self._checkpoints,
-            count=points,
+            points=points,
             recording=bool(self._records),
             regret=shape.vectors(groups, points),
             action=shape.vectors(groups, recorded, dtype=np.uint32),

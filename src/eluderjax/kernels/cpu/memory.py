@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from llvmlite import ir
@@ -40,6 +40,12 @@ class Shape:
     dim: int
     lanes: int
     dtype: str
+    # These exist only in compiled code.
+    batch: ClassVar[int]
+    eps: ClassVar[float]
+    zero: ClassVar[Any]
+    long_zero: ClassVar[Any]
+    word: ClassVar[Any]
 
     def vectors(self, *count: int, dtype: Any = None) -> "Buffer":
         """Zeroed memory for `count` vectors."""

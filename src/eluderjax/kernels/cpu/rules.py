@@ -27,7 +27,7 @@ def _observe(factor: Factor, noise_sd: float, x: Any) -> Vec:
 @inlined
 def _any_action(shown: Any, key: Key) -> Vec:
     """What `argmax` picks when all actions tie."""
-    return below(threefry(key, 0, TIE)[0], shown.count)
+    return below(threefry(key, 0, TIE)[0], shown.size)
 
 
 @part
@@ -138,7 +138,7 @@ class Optimist(NamedTuple):
             best, stale = self.downdate(shown, t)
         if any_lane(stale):
             best = self.refresh(shown, stale)
-        return argmax(shape, key, self.scores, shown.count, best)
+        return argmax(shape, key, self.scores, shown.size, best)
 
     def downdate(self, shown: Any, t: int) -> tuple[Vec, Vec]:
         """Follow the last observation. Returns the best score, and the lanes to refresh."""
@@ -148,8 +148,8 @@ class Optimist(NamedTuple):
         self.factor.solve(gain)
         surprise, radius = self.pending[shape.dim], self.radius[0]
         best, shortfall = shape.zero - math.inf, shape.zero
-        k, stride = sweep(shown.count, t)
-        for _ in range(shown.count):
+        k, stride = sweep(shown.size, t)
+        for _ in range(shown.size):
             overlap = dot(shape, advance(shown.features, k * shape.dim), gain)
             mean = self.means[k] = fma(overlap, surprise, self.means[k])
             variance = self.variances[k] = fnma(overlap, overlap, self.variances[k])
@@ -164,7 +164,7 @@ class Optimist(NamedTuple):
         theta, work = scratch(self.shape), scratch(self.shape)
         self.factor.mean(theta)
         best, radius = self.shape.zero - math.inf, self.radius[0]
-        for k in range(shown.count):
+        for k in range(shown.size):
             x = advance(shown.features, k * self.shape.dim)
             mean = self.means[k] = where(stale, dot(self.shape, x, theta), self.means[k])
             variance = where(stale, self.factor.whiten(x, work), self.variances[k])

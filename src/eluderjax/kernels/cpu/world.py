@@ -31,16 +31,16 @@ class Drawn(NamedTuple):
     shape: Shape
     features: Any  # with room for a batch of draws more
     means: Any
-    count: int
+    size: int
 
     def fill(self, key: Key, theta: Any) -> None:
         shape, scale = self.shape, self.shape.dim**-0.5
-        for at in range(0, self.count * shape.dim, 2 * shape.batch):
+        for at in range(0, self.size * shape.dim, 2 * shape.batch):
             even, odd = pairs_from(shape, key, at // 2)
             out = advance(self.features, at)
             spread((2 * uniform(even, shape.long_zero) - 1) * scale, out, 2)
             spread((2 * uniform(odd, shape.long_zero) - 1) * scale, advance(out, 1), 2)
-        for k in range(self.count):
+        for k in range(self.size):
             self.means[k] = dot(shape, advance(self.features, k * shape.dim), theta)
 
 
@@ -51,11 +51,11 @@ class Given(NamedTuple):
     shape: Shape
     features: Any
     means: Any
-    count: int
+    size: int
     linear: bool
 
     def fill(self, key: Key, theta: Any) -> None:
-        for k in range(self.count if self.linear else 0):
+        for k in range(self.size if self.linear else 0):
             self.means[k] = dot(self.shape, advance(self.features, k * self.shape.dim), theta)
 
 
@@ -109,17 +109,17 @@ class Subset(NamedTuple):
         shape, shown = self.shown.shape, self.shown
         ids, taken = as_scalars(self.ids), as_scalars(self.taken)
         words = key
-        for k in range(shown.count):
+        for k in range(shown.size):
             if k % 2 == 0:
                 words = threefry(key, k // 2, DRAW)
-            last = self.pool.count - shown.count + k
+            last = self.pool.size - shown.size + k
             picks = below(words[1] if k % 2 else words[0], last + 1)
             for n in range(shape.lanes):
                 pick = np.int64(lane(picks, n))
                 pick = last if taken[pick * shape.lanes + n] else pick
                 taken[pick * shape.lanes + n] = 1
                 ids[k * shape.lanes + n] = pick
-        for k in range(shown.count):
+        for k in range(shown.size):
             for n in range(shape.lanes):
                 taken[ids[k * shape.lanes + n] * shape.lanes + n] = 0
             shown.means[k] = gather(self.pool.means, self.ids[k], 0)
@@ -153,11 +153,11 @@ class World(NamedTuple):
         """The offer's best mean, and the expected regret of a uniformly random action."""
         shown = self.offers.shown
         best, gaps = shown.means[0], self.shape.zero
-        for k in range(shown.count):
+        for k in range(shown.size):
             best = larger(shown.means[k], best)
-        for k in range(shown.count):
+        for k in range(shown.size):
             gaps += best - shown.means[k]
-        return best, gaps / shown.count
+        return best, gaps / shown.size
 
     def noise(self, key: Key, out: Any) -> None:
         """Fill `out` with the noise of `shape.batch` rounds, from the round of `key` on."""
