@@ -1,52 +1,79 @@
-"""Picking each lane's best action."""
+"""Picking each lane's best action, as `eluderjax.random.argmax` does.
+
+One pass keeps the two best scores in registers. Only if they tie are the scores computed again,
+which leaves the L1 cache to the features.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from eluderjax.kernels.cpu.draws import Key, below, threefry
 from eluderjax.kernels.cpu.gaussian import dot
-from eluderjax.kernels.cpu.jit import inlined
+from eluderjax.kernels.cpu.jit import inlined, part
 from eluderjax.kernels.cpu.memory import Shape, advance
-from eluderjax.kernels.cpu.vector import Vec, any_lane, larger, where
+from eluderjax.kernels.cpu.vector import Vec, any_lane, larger, smaller, where
 from eluderjax.random import TIE, TIE_EPSILONS
+
+Podium = tuple[Vec, Vec, Vec]  # the best score, its index, and the second-best score
 
 
 @inlined
-def argmax(shape: Shape, key: Key, scores: Any, count: int, best: Vec) -> Vec:
-    """`eluderjax.random.argmax`, given the best score. Always in range, whatever the scores."""
+def empty_podium(shape: Shape) -> Podium:
+    return shape.zero - math.inf, shape.word, shape.zero - math.inf
+
+
+@inlined
+def rank(podium: Podium, score: Vec, k: int) -> Podium:
+    best, index, second = podium
+    return larger(score, best), where(score > best, k, index), larger(smaller(score, best), second)
+
+
+@inlined
+def winner(shape: Shape, podium: Podium, scorer: Any, size: int, key: Key) -> Vec:
+    """The index to play. It is always in range, whatever the scores."""
+    best, index, second = podium
     slack = TIE_EPSILONS * shape.eps
     threshold = best * where(best > 0, shape.zero + (1 - slack), 1 + slack)
-    index = ties = place = shape.word
-    for k in range(count):
-        tied = scores[k] >= threshold
-        index = where(tied, place, index)
-        ties += where(tied, shape.word + 1, 0)
-        place += 1
-    if any_lane(ties > 1):
-        pick, seen = below(threefry(key, 0, TIE)[0], ties), shape.word
-        for k in range(count):
-            tied = scores[k] >= threshold
+    if any_lane(second >= threshold):
+        ties = seen = shape.word
+        for k in range(size):
+            scorer.scores[k] = scorer.score(k)
+            ties += where(scorer.scores[k] >= threshold, shape.word + 1, 0)
+        pick = below(threefry(key, 0, TIE)[0], ties)
+        for k in range(size):
+            tied = scorer.scores[k] >= threshold
             index = where(tied & (seen == pick), k, index)
             seen += where(tied, shape.word + 1, 0)
     return index
 
 
 @inlined
-def sweep(count: int, t: int) -> tuple[int, int]:
+def sweep(size: int, t: int) -> tuple[int, int]:
     """Where round t's pass over the actions starts, and its stride.
 
     Passes go back and forth, so each starts with the features that are still in the L1 cache.
     """
-    return (0, 1) if t % 2 else (count - 1, -1)
+    return (0, 1) if t % 2 else (size - 1, -1)
+
+
+@part
+class Predictions(NamedTuple):
+    """Scores each action by its mean under one θ."""
+
+    shape: Shape
+    features: Any
+    theta: Any  # [d]
+    scores: Any  # [offered]
+
+    def score(self, k: int) -> Vec:
+        return dot(self.shape, advance(self.features, k * self.shape.dim), self.theta)
 
 
 @inlined
-def best_for(shape: Shape, shown: Any, theta: Any, t: int, key: Key, scores: Any) -> Vec:
-    """The index of the action that is best for θ."""
-    best = shape.zero - math.inf
-    k, stride = sweep(shown.size, t)
-    for _ in range(shown.size):
-        score = scores[k] = dot(shape, advance(shown.features, k * shape.dim), theta)
-        best = larger(score, best)
+def best_of(shape: Shape, scorer: Any, size: int, t: int, key: Key) -> Vec:
+    podium = empty_podium(shape)
+    k, stride = sweep(size, t)
+    for _ in range(size):
+        podium = rank(podium, scorer.score(k), k)
         k += stride
-    return argmax(shape, key, scores, shown.size, best)
+    return winner(shape, podium, scorer, size, key)

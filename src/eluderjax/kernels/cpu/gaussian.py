@@ -36,15 +36,16 @@ def dot(shape: Shape, a: Any, b: Any) -> Vec:
 
 @inlined
 def _rotate(i: int, args: tuple) -> None:
-    """Row i of `Factor.absorb`. x[d + 1] carries 1 + Σ v² from row to row."""
+    """Row i of `Factor.absorb`. x[d + 1] carries 1 + Σ v² from row to row, x[d + 2] its root."""
     factor, x = args
     d = factor.shape.dim
     row, excess = advance(factor.rows, i * (d + 1)), advance(factor.excess, i * (d + 1))
-    v, before = x[i] * factor.inverse[i], x[d + 1]
-    after = x[d + 1] = fma(v, v, before)
-    cosine = sqrt(before / after)
-    gain = v * cosine / before
-    loss = v * v / fma(after, cosine, after)  # 1 − cosine
+    v, before = x[i] * factor.inverse[i], x[d + 2]
+    x[d + 1] = fma(v, v, x[d + 1])
+    after = x[d + 2] = sqrt(x[d + 1])
+    divisor = before * after * (before + after)  # one for both, as divisions are the bottleneck
+    share = fma(divisor, 0, v / divisor)  # an overflow must give NaN, and not a zero step
+    gain, loss = share * (before + after), share * before * v  # loss is 1 − before / after
     for j in range(i, d + 1):
         old, rest = row[j], x[j]
         step = fnma(loss, old, fma(gain, rest, 0 - excess[j]))
@@ -79,15 +80,15 @@ class Factor(NamedTuple):
             self.inverse[i] = 1 / self.rows[i * (d + 2)]
 
     def absorb(self, x: Any) -> Vec:
-        """Add the observation x[d] = x[:d]ᵀθ + N(0, 1). Returns 1 + xᵀV⁻¹x with the old V.
+        """Add the observation x[d] = x[:d]ᵀθ + N(0, 1). Returns √(1 + xᵀV⁻¹x) with the old V.
 
         These are the Givens rotations of the JAX path, with each rotation's scaling of x put off,
         which takes square roots and divisions off the chain from one row to the next. It leaves
         in x[:d] the u of `eluderjax.factor.Factor.absorb`, less a factor of √(1 + xᵀV⁻¹x).
         """
-        x[self.shape.dim + 1] = self.shape.zero + 1
+        x[self.shape.dim + 1] = x[self.shape.dim + 2] = self.shape.zero + 1
         for_each_row(self.shape, _rotate, (self, x))
-        return x[self.shape.dim + 1]
+        return x[self.shape.dim + 2]
 
     def solve(self, y: Any) -> None:
         """y ← R⁻¹y."""
@@ -123,6 +124,13 @@ class Factor(NamedTuple):
         for i in range(self.shape.dim):
             theta[i] = self.shape.zero
         self.centre(theta)
+
+    def log_det(self) -> Vec:
+        """ln(det V / det V₁)."""
+        total = self.shape.zero
+        for at in range(0, self.shape.dim * (self.shape.dim + 1), self.shape.dim + 2):
+            total += log(self.rows[at] / self.first[at])
+        return 2 * total
 
     def whiten_axis(self, j: int, out: Any) -> Vec:
         """`whiten` of the j-th unit vector."""

@@ -8,6 +8,7 @@ import numpy as np
 from eluderjax import agents, environments, random
 from eluderjax.kernels import support
 from eluderjax.kernels.cpu import jit, rules
+from eluderjax.kernels.cpu.choice import Predictions
 from eluderjax.kernels.cpu.driver import Job, drive
 from eluderjax.kernels.cpu.gaussian import Factor, sampler
 from eluderjax.kernels.cpu.memory import Buffer, Shape
@@ -89,21 +90,23 @@ class Kernel:
     def _workspace(self) -> tuple:
         counter = self.shape.scalars([0], np.int64)
         self._counters.append(counter)
-        return build_world(self.shape, self._env), self._rule(), counter
+        world = build_world(self.shape, self._env)
+        return world, self._rule(world.offers.shown.features), counter
 
-    def _rule(self) -> Any:
+    def _rule(self, features: Buffer) -> Any:
         shape, start, offered = self.shape, self._start, self._env.offer_size
         if start is None:
             return rules.Blind(shape)
         common = (shape, Factor.allocate(shape, start.rows), start.noise_sd)
+        predictions = Predictions(shape, features, shape.vectors(shape.dim), shape.vectors(offered))
         if isinstance(self._agent, agents.Thompson):
             draws = sampler(shape, start.rows, start.norm_bound)
-            return rules.Plugin(*common, draws, 0.0, shape.vectors(offered))
+            return rules.Plugin(*common, draws, 0.0, predictions)
         if isinstance(self._agent, agents.Greedy | agents.EpsilonGreedy):
             epsilon = float(getattr(self._agent, "epsilon", 0))
-            return rules.Plugin(*common, rules.Mean(shape), epsilon, shape.vectors(offered))
+            return rules.Plugin(*common, rules.Mean(shape), epsilon, predictions)
         assert start.radius is not None
-        memory = [shape.vectors(count) for count in [offered] * 4 + [shape.dim + 1, 1, 1]]
+        memory = [shape.vectors(count) for count in [offered] * 4 + [shape.dim + 1, 1, 1, 2]]
         return rules.Optimist(*common, *start.radius, self._env.static_offer, *memory)
 
     def _job(self, first: int, count: int, counter: Buffer) -> Job:

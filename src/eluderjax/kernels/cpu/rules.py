@@ -8,7 +8,15 @@ import math
 from typing import Any, NamedTuple
 
 from eluderjax.inference.tracking import REFRESH_FALL, REFRESH_ROUNDS
-from eluderjax.kernels.cpu.choice import argmax, best_for, sweep
+from eluderjax.kernels.cpu.choice import (
+    Podium,
+    Predictions,
+    best_of,
+    empty_podium,
+    rank,
+    sweep,
+    winner,
+)
 from eluderjax.kernels.cpu.draws import Key, below, log, threefry, uniform
 from eluderjax.kernels.cpu.gaussian import Factor, dot
 from eluderjax.kernels.cpu.jit import inlined, part
@@ -71,7 +79,7 @@ class Plugin(NamedTuple):
     noise_sd: float
     sampler: Any
     epsilon: float
-    scores: Any  # [offered]
+    predictions: Predictions
 
     def start(self, theta: Any) -> None:
         self.factor.reset()
@@ -79,7 +87,9 @@ class Plugin(NamedTuple):
     def choose(self, shown: Any, t: int, key: Key) -> Vec:
         theta = scratch(self.shape)
         self.sampler.sample(self.factor, key, theta)
-        index = best_for(self.shape, shown, theta, t, key, self.scores)
+        for j in range(self.shape.dim):
+            self.predictions.theta[j] = theta[j]
+        index = best_of(self.shape, self.predictions, shown.size, t, key)
         if self.epsilon > 0:
             explores = uniform(threefry(key, 0, DRAW)[0], self.shape.zero) < self.epsilon
             index = where(explores, _any_action(shown, key), index)
@@ -118,6 +128,7 @@ class Optimist(NamedTuple):
     pending: Any  # [d + 1]: the last observation's u, and then how many g it moved θ̂ by
     offset: Any  # [1]: per_norm · norm_bound
     radius: Any  # [1]
+    log_dets: Any  # [2]: ln(det V / det V₁) now, and at the last refresh
 
     def start(self, theta: Any) -> None:
         self.factor.reset()
@@ -127,59 +138,69 @@ class Optimist(NamedTuple):
             self.offset[0] = self.shape.zero + self.per_norm * self.norm_bound
 
     def choose(self, shown: Any, t: int, key: Key) -> Vec:
-        shape, factor = self.shape, self.factor
-        square = self.constant + self.per_log_round * log(shape.zero + t)
-        for i in range(shape.dim if self.per_log_det else 0):
-            at = i * (shape.dim + 2)
-            square += (2 * self.per_log_det) * log(factor.rows[at] / factor.first[at])
+        shape, due = self.shape, (t - 1) % REFRESH_ROUNDS == 0
+        if due:
+            self.log_dets[0] = self.factor.log_det()
+        square = self.constant + self.per_log_det * self.log_dets[0]
+        if self.per_log_round:
+            square += self.per_log_round * log(shape.zero + t)
         self.radius[0] = sqrt(larger(square, 0)) + self.offset[0]
-        best, stale = shape.zero, shape.zero == 0
-        if self.tracks and (t - 1) % REFRESH_ROUNDS != 0:
-            best, stale = self.downdate(shown, t)
+        podium, stale = empty_podium(shape), shape.zero == 0
+        if self.tracks and not due:
+            podium, stale = self.downdate(shown, t), self.fallen(shown)
         if any_lane(stale):
-            best = self.refresh(shown, stale)
-        return argmax(shape, key, self.scores, shown.size, best)
+            podium = self.refresh(shown, stale)
+        return winner(shape, podium, self, shown.size, key)
 
-    def downdate(self, shown: Any, t: int) -> tuple[Vec, Vec]:
-        """Follow the last observation. Returns the best score, and the lanes to refresh."""
+    def score(self, k: int) -> Vec:
+        return fma(self.radius[0], sqrt(self.variances[k]), self.means[k])
+
+    def downdate(self, shown: Any, t: int) -> Podium:
+        """Follow the last observation."""
         shape, gain = self.shape, scratch(self.shape)
         for j in range(shape.dim):
             gain[j] = self.pending[j]
         self.factor.solve(gain)
-        surprise, radius = self.pending[shape.dim], self.radius[0]
-        best, shortfall = shape.zero - math.inf, shape.zero
+        surprise, podium = self.pending[shape.dim], empty_podium(shape)
         k, stride = sweep(shown.size, t)
         for _ in range(shown.size):
             overlap = dot(shape, advance(shown.features, k * shape.dim), gain)
-            mean = self.means[k] = fma(overlap, surprise, self.means[k])
-            variance = self.variances[k] = fnma(overlap, overlap, self.variances[k])
-            shortfall = larger(self.floors[k] - variance, shortfall)
-            score = self.scores[k] = fma(radius, sqrt(variance), mean)
-            best = larger(score, best)
+            self.means[k] = fma(overlap, surprise, self.means[k])
+            self.variances[k] = fnma(overlap, overlap, self.variances[k])
+            podium = rank(podium, self.score(k), k)
             k += stride
-        return best, shortfall > 0
+        return podium
 
-    def refresh(self, shown: Any, stale: Vec) -> Vec:
+    def fallen(self, shown: Any) -> Vec:
+        """The lanes where a variance is below its floor. None falls by more than det V rises."""
+        possible = self.log_dets[0] - self.log_dets[1] > -math.log(REFRESH_FALL)
+        shortfall = self.shape.zero
+        for k in range(shown.size if any_lane(possible) else 0):
+            shortfall = larger(self.floors[k] - self.variances[k], shortfall)
+        return possible & (shortfall > 0)
+
+    def refresh(self, shown: Any, stale: Vec) -> Podium:
         """Score from the factor in the stale lanes, leaving the others' bits as they are."""
         theta, work = scratch(self.shape), scratch(self.shape)
         self.factor.mean(theta)
-        best, radius = self.shape.zero - math.inf, self.radius[0]
+        self.log_dets[1] = where(stale, self.log_dets[0], self.log_dets[1])
+        podium = empty_podium(self.shape)
         for k in range(shown.size):
             x = advance(shown.features, k * self.shape.dim)
-            mean = self.means[k] = where(stale, dot(self.shape, x, theta), self.means[k])
+            self.means[k] = where(stale, dot(self.shape, x, theta), self.means[k])
             variance = where(stale, self.factor.whiten(x, work), self.variances[k])
             self.variances[k] = variance
             self.floors[k] = where(stale, REFRESH_FALL * variance, self.floors[k])
-            score = self.scores[k] = fma(radius, sqrt(variance), mean)
-            best = larger(score, best)
-        return best
+            podium = rank(podium, self.score(k), k)
+        return podium
 
     def learn(self, x: Any) -> None:
         d = self.shape.dim
-        scale = sqrt(_observe(self.factor, self.noise_sd, x))
+        scale = _observe(self.factor, self.noise_sd, x)
         for j in range(d):
             self.pending[j] = x[j] * scale
         self.pending[d] = x[d] / scale
+        self.log_dets[0] += 2 * log(scale)
 
     def width(self, index: Vec) -> Vec:
         return 2 * self.radius[0] * sqrt(gather(self.variances, index, 0))

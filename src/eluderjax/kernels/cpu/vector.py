@@ -147,6 +147,13 @@ def larger(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def smaller(_: Any, a: Any, b: Any) -> Any:
+    """The smaller of a and b, and b if either is NaN."""
+    emit = _lowering(lambda builder, _, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+    return a(a, b), emit
+
+
+@intrinsic
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     vector = _common((a, b))
 
