@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -101,6 +103,9 @@ def list_all() -> None:
 
 
 def main() -> None:
+    # Collecting among the objects that the imports make, and again at exit, takes over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):  # a narrow encoding must not lose a finished run
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -1,0 +1,56 @@
+"""Measurements that need a process of their own: whole runs, peak memory and Ctrl-C."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+RUN = (sys.executable, "-m", "eluderjax", "run")
+
+
+def measure(command: list[str], **environment: str) -> tuple[float, int]:
+    """The seconds and the peak resident bytes of a command, run in an empty folder."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
+        began = time.perf_counter()
+        child = subprocess.Popen(
+            command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds, child.returncode = time.perf_counter() - began, status
+        if status:
+            log.seek(0)
+            raise RuntimeError(log.read().decode())
+    return seconds, usage.ru_maxrss * 1024
+
+
+def whole_runs(batch: int) -> tuple[float, float, float]:
+    """The seconds of the baseline's script, and of `eluderjax run` with cold and warm caches."""
+    script = [sys.executable, str(Path(__file__).with_name("baseline.py").resolve())]
+    with tempfile.TemporaryDirectory() as cache:
+        caches = {"NUMBA_CACHE_DIR": cache, "MPLCONFIGDIR": cache}
+        peer = measure([*script, "--batch", str(batch)])[0]
+        return peer, measure([*RUN], **caches)[0], measure([*RUN], **caches)[0]
+
+
+def seconds_to_stop(backend: str, after: float, *, cold: bool = False) -> float:
+    """How long a run of hours takes to end, when Ctrl-C comes `after` seconds into it."""
+    with tempfile.TemporaryDirectory() as folder:
+        child = subprocess.Popen(
+            [*RUN, "--horizon", "1e8", "--backend", backend],
+            cwd=folder,
+            env=os.environ | ({"NUMBA_CACHE_DIR": folder} if cold else {}),
+            stderr=subprocess.DEVNULL,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        try:
+            time.sleep(after)
+            began = time.perf_counter()
+            child.send_signal(signal.SIGINT)
+            if child.wait(60) != 130:
+                raise RuntimeError(f"the run ended with status {child.returncode}")
+            return time.perf_counter() - began
+        finally:
+            child.kill()

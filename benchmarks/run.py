@@ -1,0 +1,146 @@
+"""Measure speed and memory against the peers, on two cores of a Linux machine.
+
+Prints Markdown. The exit status is 1 if a target is missed or two sides' regrets disagree.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # more threads only slow the peers' tiny matrices
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # before XLA counts the cores
+
+import limit
+import numpy as np
+import processes
+from sides import AGENTS, Side, Timing, best_batch, cores, ours, race, theirs
+
+from eluderjax.kernels.cpu.jit import processor
+from eluderjax.simulation.describe import versions
+
+STEP_MULTIPLY_ADDS = 1400  # at d = 10 and K = 100; scoring the actions takes 1,000 of them
+faults: list[str] = []
+
+
+def row(
+    what: str, values: list[float], detail: str = "", *, least: float = 0, most: float = 0
+) -> None:
+    def text(number: float) -> str:
+        return f"{number:,.0f}" if number >= 1000 else f"{number:.3g}"
+
+    value = statistics.median(values)
+    missed = value < least or 0 < most < value
+    faults.extend([what] * missed)
+    span = f" ({text(min(values))} to {text(max(values))})" * (len(values) > 1)
+    target = f"≥ {least:,g}" if least else f"≤ {most:g}" if most else ""
+    print(f"| {what} | {text(value)}{span} | {target}{' missed' * missed} | {detail} |", flush=True)
+
+
+def versus(what: str, mine: Timing, peer: Timing, least: float = 0, note: str = "") -> None:
+    """A ratio of speeds. It counts only if both sides reach the same regret."""
+    stderr = mine.regret.std() * (1 / len(mine.regret) + 1 / len(peer.regret)) ** 0.5
+    regrets = f"regret {mine.regret.mean():.1f} and {peer.regret.mean():.1f}"
+    if abs(mine.regret.mean() - peer.regret.mean()) > 4 * stderr:
+        faults.append(f"{what}: {regrets}")
+    rates = f"{mine.rate / 1e6:.3g} and {peer.rate / 1e6:.3g} M steps/s"
+    row(what, mine.over(peer), f"{rates}; {regrets}{note}", least=least)
+
+
+def baseline(heats: int) -> None:
+    for agent, target in (("thompson", 15), ("oful", 10)):
+        batch, threaded_batch = best_batch(agent), best_batch(agent, 2)
+        fused, plain, threaded, general = race(
+            heats,
+            ours(agent, 20_000),
+            theirs(agent, 2048, batch),
+            theirs(agent, 2048, threaded_batch, threads=2),
+            ours(agent, 2048, backend="jax"),
+        )
+        versus(f"{agent}: fused / baseline", fused, plain, target, f"; batch {batch}")
+        versus(f"{agent}: JAX path / baseline", general, plain, 0.8)
+        versus(f"{agent}: fused / baseline called from two threads", fused, threaded)
+
+
+def loops(heats: int) -> None:
+    import peers
+
+    def side(peer: peers.Peer, instances: int) -> Side:
+        return Side(lambda: peers.regrets(peer, instances, np.random.default_rng(0)))
+
+    with cores(1):
+        fused = ours("thompson", 10_000, threads=1)
+        mine, library, loop = race(heats, fused, side(peers.library, 4), side(peers.numpy_loop, 40))
+        ceiling = limit.multiply_adds_per_second()
+    versus("one thread: fused / bayesianbandits", mine, library, 3000)
+    versus("one thread: fused / NumPy loop", mine, loop, 200)
+    shares = [100 * rate * STEP_MULTIPLY_ADDS / ceiling for rate in mine.rates]
+    row("share of the multiply-add limit, %", shares, f"the limit is {ceiling / 1e9:.0f} G/s")
+
+
+def scaling(heats: int) -> None:
+    one, two = race(heats, *(ours("thompson", 20_000, threads=n) for n in (1, 2)))
+    versus("two threads / one", two, one, 1.8)
+    base, wide, long = race(
+        heats,
+        ours("thompson", 5000),
+        ours("thompson", 50_000),
+        ours("thompson", 5000, horizon=10_000),
+    )
+    row("time for 10× the instances", [10 * ratio for ratio in base.over(wide)], most=11)
+    row("time for 10× the horizon", [10 * ratio for ratio in base.over(long)], most=11)
+
+
+def command(heats: int) -> None:
+    batch = best_batch("oful")  # three of the four agents are of this kind
+    peer, cold, warm = np.transpose([processes.whole_runs(batch) for _ in range(min(heats, 3))])
+    for name, seconds, target in (("warm", warm, 4), ("cold", cold, 1.5)):
+        detail = f"{np.median(seconds):.1f} s and {np.median(peer):.1f} s"
+        row(f"`eluderjax run`, {name} / baseline", list(peer / seconds), detail, least=target)
+    stops = [
+        processes.seconds_to_stop("fused", 7),
+        processes.seconds_to_stop("fused", 4, cold=True),
+        processes.seconds_to_stop("jax", 5),
+        processes.seconds_to_stop("jax", 14),
+    ]
+    row("seconds to stop after Ctrl-C", [max(stops)], "the worst of 4, compiling too", most=2)
+
+
+def memory(heats: int) -> None:
+    for what, options in (
+        ('10⁶ instances, `keep = "final"`', ["--instances=1e6", "--set=keep=final"]),
+        ("64 instances, T = 10⁶", ["--instances=64", "--horizon=1e6"]),
+    ):
+        seconds, peak = processes.measure([*processes.RUN, *options])
+        row(f"peak GiB: {what}", [peak / 2**30], f"four agents in {seconds:.0f} s", most=2)
+
+
+def shapes(heats: int) -> None:
+    for dim, actions, instances, peer_instances, batch in (
+        (2, 100, 20_000, 2048, 128),
+        (32, 100, 2048, 256, 64),
+        (128, 100, 256, 32, 16),
+        (10, 10, 20_000, 2048, 256),
+        (10, 10_000, 128, 32, 16),
+    ):
+        for agent in AGENTS:
+            size = {"dim": dim, "actions": actions}
+            pair = ours(agent, instances, **size), theirs(agent, peer_instances, batch, **size)
+            versus(f"{agent}, d = {dim}, K = {actions:,}: fused / baseline", *race(3, *pair))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (baseline, loops, scaling, command, memory, shapes)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--heats", type=int, default=7)
+    options = parser.parse_args()
+    print(processor(), versions(), "\n\n| measure | median (range) | target | detail |")
+    print("|---|---|---|---|")
+    for name in options.only:
+        parts[name](options.heats)
+    sys.exit("Not met: " + "; ".join(faults) if faults else 0)
+
+
+if __name__ == "__main__":
+    main()
