@@ -64,8 +64,8 @@ class Factor(NamedTuple):
         v_k times each row k above it, and its squared cosine is a ratio of the sums 1 + Σ v_k².
         """
         rows, dim = self.entries, len(x)
-        row = jnp.append(x, y).astype(rows.dtype)
-        v, rests = self._eliminate(jnp.pad(row, (0, rows.shape[1] - dim - 1)))
+        row = jnp.pad(jnp.append(x, y).astype(rows.dtype), (0, rows.shape[1] - dim - 1))
+        v, rests = self._eliminate(jax.lax.optimization_barrier(row))  # fused, padding is slow
         before = 1 + matmul(jnp.tri(dim, k=-1, dtype=v.dtype), v * v)
         after = before + v * v
         cosine = jnp.sqrt(before / after)
@@ -131,7 +131,8 @@ class Factor(NamedTuple):
 
     def variances(self, features: Array) -> Array:
         """xᵀV⁻¹x for each row x: [n, d] → [n]."""
-        return jnp.sum(self.whiten(features) ** 2, axis=1)
+        whitened = self.whiten(features)
+        return matmul(whitened**2, jnp.ones(len(self.entries), whitened.dtype))  # beats `sum`
 
     def covariance(self) -> Array:
         inverse = self.whiten(jnp.eye(self.rows.shape[0], dtype=self.rows.dtype))

@@ -71,8 +71,7 @@ class JaxPlayer:
         self._stopped, self._lock, self._steps, self._stretch = False, threading.Lock(), 0, 1
         self.device = f"{self._device.platform} ({self._device.device_kind})"
         with self._settings():
-            survey = functools.partial(_survey, horizon=self._horizon)
-            self._carry, self.records, truth, _ = jax.eval_shape(survey, self._pieces)
+            self._carry, self.records, truth, _ = _survey.eval_shape(self._pieces, self._horizon)
         each = WORKING_COPIES * _bytes((self._carry, truth)) + self._slots * _bytes(self.records)
         most, room = (CPU_BLOCK, CPU_BLOCK_BYTES)
         if self._device.platform != "cpu":
@@ -139,6 +138,7 @@ def _bytes(tree: Any) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
+@functools.partial(jax.jit, static_argnames="horizon")
 def _survey(pieces: Any, horizon: int) -> tuple:
     """Trace all that a run will, to find faults and sizes without compiling."""
     env, agent, records = unbox(pieces)
