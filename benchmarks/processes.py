@@ -37,13 +37,13 @@ def whole_runs(batch: int) -> tuple[float, float, float]:
 
 def seconds_to_stop(backend: str, after: float, *, cold: bool = False) -> float:
     """How long a run of hours takes to end, when Ctrl-C comes `after` seconds into it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # or a child may inherit "ignore"
     with tempfile.TemporaryDirectory() as folder:
         child = subprocess.Popen(
             [*RUN, "--horizon", "1e8", "--backend", backend],
             cwd=folder,
             env=os.environ | ({"NUMBA_CACHE_DIR": folder} if cold else {}),
             stderr=subprocess.DEVNULL,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         try:
             time.sleep(after)

@@ -4,12 +4,8 @@ Prints Markdown. The exit status is 1 if a target is missed or two sides' regret
 """
 
 import argparse
-import os
 import statistics
 import sys
-
-os.environ["OPENBLAS_NUM_THREADS"] = "1"  # more threads only slow the peers' tiny matrices
-os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # before XLA counts the cores
 
 import limit
 import numpy as np
@@ -64,11 +60,12 @@ def baseline(heats: int) -> None:
 
 def loops(heats: int) -> None:
     import peers
+    import threadpoolctl
 
     def side(peer: peers.Peer, instances: int) -> Side:
         return Side(lambda: peers.regrets(peer, instances, np.random.default_rng(0)))
 
-    with cores(1):
+    with cores(1), threadpoolctl.threadpool_limits(1):
         fused = ours("thompson", 10_000, threads=1)
         mine, library, loop = race(heats, fused, side(peers.library, 4), side(peers.numpy_loop, 40))
         ceiling = limit.multiply_adds_per_second()
@@ -138,7 +135,8 @@ def main() -> None:
     print(processor(), versions(), "\n\n| measure | median (range) | target | detail |")
     print("|---|---|---|---|")
     for name in options.only:
-        parts[name](options.heats)
+        with cores(2):  # XLA counts the cores when it is first used
+            parts[name](options.heats)
     sys.exit("Not met: " + "; ".join(faults) if faults else 0)
 
 

@@ -64,14 +64,26 @@ def test_the_distributions_agree_after_the_paths_part():
     assert_mean(slow - fast, 0)
 
 
-@pytest.mark.parametrize("case", ["cut", "repeats"])
-def test_an_instance_does_not_depend_on_its_lane_or_its_neighbours(case):
-    kernel = Kernel(*CASES[case], 0, np.arange(1, 201), {}, "float32")
+@pytest.mark.parametrize(
+    ("env", "agent"),
+    [
+        (Linear(3, 100), agents.OFUL()),
+        (Linear(3, 100), agents.GPUCB(beta=0.5)),
+        (Linear(3, 100), agents.UCB(ej.inference.CredibleInterval(noise_sd=0.05))),
+        (Linear(features=RNG.normal(size=(25, 3)).repeat(4, 0)), agents.GPUCB(beta=0.5)),
+    ],
+    ids=["usual", "narrow", "drifting", "ties"],
+)
+def test_the_shortlist_changes_no_choice(env, agent):
+    slow, fast = both(env, agent, 1000, 64, dtype="float64")
+    np.testing.assert_array_equal(slow.action, fast.action)
+
+
+def test_the_shortlist_is_used():
+    kernel = Kernel(Linear(3, 100), agents.OFUL(), 0, np.array([961]), {}, "float32")
     kernel.compile()
-    whole = kernel.play(0, 64).regret
-    for size in (7, 1):
-        parts = [kernel.play(first, size).regret for first in range(0, 64, size)]
-        np.testing.assert_array_equal(np.vstack(parts)[:64], whole)
+    kernel.play(0, 1)
+    assert 0 < kernel._idle[0][1].listed.array[0] < 67
 
 
 def test_fused_says_why_it_cannot_run():

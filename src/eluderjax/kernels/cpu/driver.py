@@ -67,7 +67,7 @@ def drive(world: World, rule: Any, job: Job) -> None:
                 if job.recording:
                     job.action[at] = world.offers.identify(index)
                     job.reward[at] = x[shape.dim]
-                    job.width[at] = rule.width(index)
+                    job.width[at] = rule.width(x)
             rule.learn(x)
             job.rounds_done[0] += 1
         job.uniform_regret[group] = uniform

@@ -125,6 +125,17 @@ class Factor(NamedTuple):
             theta[i] = self.shape.zero
         self.centre(theta)
 
+    def length(self, x: Any) -> Vec:
+        """‖Rx‖, which is ‖x‖_V."""
+        d = self.shape.dim
+        square = self.shape.zero
+        for i in range(d):
+            total = self.shape.zero
+            for j in range(i, d):
+                total = fma(self.rows[i * (d + 1) + j], x[j], total)
+            square = fma(total, total, square)
+        return sqrt(square)
+
     def log_det(self) -> Vec:
         """ln(det V / det V₁)."""
         total = self.shape.zero

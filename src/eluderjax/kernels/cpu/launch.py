@@ -12,6 +12,7 @@ from eluderjax.kernels.cpu.choice import Predictions
 from eluderjax.kernels.cpu.driver import Job, drive
 from eluderjax.kernels.cpu.gaussian import Factor, sampler
 from eluderjax.kernels.cpu.memory import Buffer, Shape
+from eluderjax.kernels.cpu.tracking import Shortlist, Tracked
 from eluderjax.kernels.cpu.world import build_world
 from eluderjax.kernels.player import Outcome
 
@@ -48,7 +49,7 @@ class Kernel:
         }
         actions, dim = env.shape
         features = (env.offer_size * (not env.static_offer) + actions * (env.table is None)) * dim
-        vectors = features + 8 * actions + 8 * dim * (dim + 1)
+        vectors = features + actions * (12 + dim * hasattr(agent, "bounds")) + 8 * dim * (dim + 1)
         self.block_bytes = vectors * self.shape.lanes * np.dtype(dtype).itemsize
 
     def compile(self) -> None:
@@ -106,8 +107,11 @@ class Kernel:
             epsilon = float(getattr(self._agent, "epsilon", 0))
             return rules.Plugin(*common, rules.Mean(shape), epsilon, predictions)
         assert start.radius is not None
-        memory = [shape.vectors(count) for count in [offered] * 4 + [shape.dim + 1, 1, 1, 2]]
-        return rules.Optimist(*common, *start.radius, self._env.static_offer, *memory)
+        tracks, radius = self._env.static_offer, shape.vectors(1)
+        whole = Tracked.allocate(shape, features, radius, offered)
+        shortlist = Shortlist.allocate(shape, radius, offered * tracks)
+        memory = shape.scalars([0], np.int64), *map(shape.vectors, (shape.dim + 1, 1, 2))
+        return rules.Optimist(*common, *start.radius, tracks, whole, shortlist, *memory)
 
     def _job(self, first: int, count: int, counter: Buffer) -> Job:
         shape, points = self.shape, len(self._checkpoints.array)

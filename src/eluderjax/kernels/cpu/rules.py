@@ -1,7 +1,7 @@
 """Each rule's step, on vectors.
 
 A rule has `start(theta)`, `choose(shown, t, key)`, `learn(x)`, where x holds the played
-features and then the reward, `width(index)` and `rounding_error()`.
+features and then the reward, `width(x)` and `rounding_error()`.
 """
 
 import math
@@ -9,19 +9,16 @@ from typing import Any, NamedTuple
 
 from eluderjax.inference.tracking import REFRESH_FALL, REFRESH_ROUNDS
 from eluderjax.kernels.cpu.choice import (
-    Podium,
     Predictions,
     best_of,
-    empty_podium,
-    rank,
-    sweep,
     winner,
 )
 from eluderjax.kernels.cpu.draws import Key, below, log, threefry, uniform
 from eluderjax.kernels.cpu.gaussian import Factor, dot
 from eluderjax.kernels.cpu.jit import inlined, part
-from eluderjax.kernels.cpu.memory import Shape, advance, gather, scratch
-from eluderjax.kernels.cpu.vector import Vec, any_lane, fma, fnma, larger, sqrt, where
+from eluderjax.kernels.cpu.memory import Shape, gather, scratch
+from eluderjax.kernels.cpu.tracking import Shortlist, Tracked
+from eluderjax.kernels.cpu.vector import Vec, any_lane, larger, sqrt, where
 from eluderjax.random import DRAW, TIE
 
 
@@ -53,7 +50,7 @@ class Blind(NamedTuple):
     def learn(self, x: Any) -> None:
         pass
 
-    def width(self, index: Vec) -> Vec:
+    def width(self, x: Any) -> Vec:
         return self.shape.zero
 
     def rounding_error(self) -> Vec:
@@ -98,7 +95,7 @@ class Plugin(NamedTuple):
     def learn(self, x: Any) -> None:
         _observe(self.factor, self.noise_sd, x)
 
-    def width(self, index: Vec) -> Vec:
+    def width(self, x: Any) -> Vec:
         return self.shape.zero
 
     def rounding_error(self) -> Vec:
@@ -109,7 +106,8 @@ class Plugin(NamedTuple):
 class Optimist(NamedTuple):
     """UCB on an ellipsoid, with the terms of `inference.ellipsoids.Radius`.
 
-    If `tracks`, it follows `inference.tracking`; otherwise it refreshes in every round.
+    If `tracks`, it follows `inference.tracking`; otherwise it refreshes in every round. All lanes
+    refresh together, so an instance's rounding depends on its block, which is always the same.
     """
 
     shape: Shape
@@ -121,13 +119,11 @@ class Optimist(NamedTuple):
     per_norm: float
     norm_bound: float  # NaN for the instance's own ‖θ‖
     tracks: bool
-    means: Any  # [offered]
-    variances: Any  # [offered]
-    floors: Any  # [offered]
-    scores: Any  # [offered]
-    pending: Any  # [d + 1]: the last observation's u, and then how many g it moved θ̂ by
+    whole: Tracked
+    shortlist: Shortlist
+    listed: Any  # [1] scalar: the shortlist's length, or 0 while all actions are tracked
+    pending: Any  # [d + 1]: the last observation's u, and then its surprise
     offset: Any  # [1]: per_norm · norm_bound
-    radius: Any  # [1]
     log_dets: Any  # [2]: ln(det V / det V₁) now, and at the last refresh
 
     def start(self, theta: Any) -> None:
@@ -144,55 +140,29 @@ class Optimist(NamedTuple):
         square = self.constant + self.per_log_det * self.log_dets[0]
         if self.per_log_round:
             square += self.per_log_round * log(shape.zero + t)
-        self.radius[0] = sqrt(larger(square, 0)) + self.offset[0]
-        podium, stale = empty_podium(shape), shape.zero == 0
+        self.whole.radius[0] = sqrt(larger(square, 0)) + self.offset[0]
         if self.tracks and not due:
-            podium, stale = self.downdate(shown, t), self.fallen(shown)
-        if any_lane(stale):
-            podium = self.refresh(shown, stale)
-        return winner(shape, podium, self, shown.size, key)
-
-    def score(self, k: int) -> Vec:
-        return fma(self.radius[0], sqrt(self.variances[k]), self.means[k])
-
-    def downdate(self, shown: Any, t: int) -> Podium:
-        """Follow the last observation."""
-        shape, gain = self.shape, scratch(self.shape)
-        for j in range(shape.dim):
-            gain[j] = self.pending[j]
-        self.factor.solve(gain)
-        surprise, podium = self.pending[shape.dim], empty_podium(shape)
-        k, stride = sweep(shown.size, t)
-        for _ in range(shown.size):
-            overlap = dot(shape, advance(shown.features, k * shape.dim), gain)
-            self.means[k] = fma(overlap, surprise, self.means[k])
-            self.variances[k] = fnma(overlap, overlap, self.variances[k])
-            podium = rank(podium, self.score(k), k)
-            k += stride
-        return podium
-
-    def fallen(self, shown: Any) -> Vec:
-        """The lanes where a variance is below its floor. None falls by more than det V rises."""
-        possible = self.log_dets[0] - self.log_dets[1] > -math.log(REFRESH_FALL)
-        shortfall = self.shape.zero
-        for k in range(shown.size if any_lane(possible) else 0):
-            shortfall = larger(self.floors[k] - self.variances[k], shortfall)
-        return possible & (shortfall > 0)
-
-    def refresh(self, shown: Any, stale: Vec) -> Podium:
-        """Score from the factor in the stale lanes, leaving the others' bits as they are."""
-        theta, work = scratch(self.shape), scratch(self.shape)
-        self.factor.mean(theta)
-        self.log_dets[1] = where(stale, self.log_dets[0], self.log_dets[1])
-        podium = empty_podium(self.shape)
-        for k in range(shown.size):
-            x = advance(shown.features, k * self.shape.dim)
-            self.means[k] = where(stale, dot(self.shape, x, theta), self.means[k])
-            variance = where(stale, self.factor.whiten(x, work), self.variances[k])
-            self.variances[k] = variance
-            self.floors[k] = where(stale, REFRESH_FALL * variance, self.floors[k])
-            podium = rank(podium, self.score(k), k)
-        return podium
+            gain, surprise, size = scratch(shape), self.pending[shape.dim], self.listed[0]
+            for j in range(shape.dim):
+                gain[j] = self.pending[j]
+            self.factor.solve(gain)
+            # No variance falls by more than det V rises.
+            risk = any_lane(self.log_dets[0] - self.log_dets[1] > -math.log(REFRESH_FALL))
+            if size:
+                short = self.shortlist.tracked
+                podium = short.downdate(gain, surprise, size, t)
+                lapsed = self.shortlist.lapsed(self.factor, gain, surprise, podium[0])
+                if not any_lane(lapsed | short.fallen(size * risk)):
+                    return gather(self.shortlist.ids, winner(shape, podium, short, size, key), 0)
+            else:
+                podium = self.whole.downdate(gain, surprise, shown.size, t)
+                if not any_lane(self.whole.fallen(shown.size * risk)):
+                    return winner(shape, podium, self.whole, shown.size, key)
+        podium = self.whole.refresh(self.factor, shown.size)
+        self.log_dets[1], self.listed[0] = self.log_dets[0], 0
+        if self.tracks and due and self.shortlist.capacity:
+            self.listed[0] = self.shortlist.select(self.whole, shown.size, t, self.noise_sd)
+        return winner(shape, podium, self.whole, shown.size, key)
 
     def learn(self, x: Any) -> None:
         d = self.shape.dim
@@ -202,8 +172,8 @@ class Optimist(NamedTuple):
         self.pending[d] = x[d] / scale
         self.log_dets[0] += 2 * log(scale)
 
-    def width(self, index: Vec) -> Vec:
-        return 2 * self.radius[0] * sqrt(gather(self.variances, index, 0))
+    def width(self, x: Any) -> Vec:
+        return 2 * self.whole.radius[0] * sqrt(self.factor.whiten(x, scratch(self.shape)))
 
     def rounding_error(self) -> Vec:
-        return self.factor.rounding_error() + 0 * self.radius[0]  # NaN if the radius overflowed
+        return self.factor.rounding_error() + 0 * self.whole.radius[0]  # NaN if that overflowed
