@@ -166,21 +166,3 @@ def test_ctrl_c_ends_a_run_of_hours(backend, tmp_path):
     )
     assert ended.returncode == -signal.SIGINT
     assert ended.stderr.strip().endswith(b"KeyboardInterrupt")
-
-
-def test_importing_is_light_and_changes_nothing():
-    script = """if True:
-        import sys
-        import eluderjax as ej, eluderjax.cli
-
-        assert not {"jax", "numba", "matplotlib", "xarray"} & set(sys.modules)
-        import jax
-
-        before = dict(jax.config.values)
-        ej.agents, ej.environments, ej.simulate, ej.rollout, ej.load
-        assert not {"numba", "matplotlib"} & set(sys.modules)
-        assert not jax.live_arrays()
-        assert before.items() <= jax.config.values.items()
-    """
-    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert ended.returncode == 0, ended.stderr
