@@ -132,6 +132,7 @@ def test_least_squares_optimism_pays_at_most_the_width():
         (lambda: agents.GPUCB(delta=1.5), r"delta must be in \(0, 1\]"),
         (lambda: agents.OFUL(delta=float("nan")), "delta"),
         (lambda: agents.OFUL(delta="0.1"), "is the text"),
+        (lambda: agents.OFUL(delta=[1, [2]]), "must be a number"),
         (lambda: agents.OFUL(regularization=0), "regularization"),
         (lambda: agents.LinUCB(radius=-1), "radius"),
         (lambda: agents.EpsilonGreedy(2), "epsilon"),

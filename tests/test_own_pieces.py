@@ -1,5 +1,7 @@
 """Users' agents, estimators and environments: plain classes, with no registration."""
 
+import json
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -64,6 +66,14 @@ def test_a_changed_object_is_not_served_stale_code():
     assert ej.rollout(ENV, agent, ej.key(0), 6).regret[-1] == 10
     agent.length = 1
     assert ej.rollout(ENV, agent, ej.key(0), 6).regret[-1] == 18
+
+
+def test_a_plain_agent_is_described_with_its_settings():
+    agent = Cycle(2)
+    agent.itself, agent.scale = agent, float("inf")
+    described = json.loads(ej.simulate(ENV, agent, 6, 2).attrs["experiment"])["agents"]["cycle"]
+    assert len(described.pop("source")) == 16
+    assert described == {"kind": f"{__name__}:Cycle", "length": 2, "itself": "...", "scale": "inf"}
 
 
 def test_a_state_may_hold_a_jax_key():

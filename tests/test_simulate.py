@@ -165,6 +165,14 @@ def test_an_overflow_is_flagged(backend):
     assert runs.failed.all()
 
 
+def test_a_fixed_theta_outside_the_class_is_reported():
+    env = Linear(3, 8, theta=[0, 30, 40])
+    with pytest.warns(ej.RunWarning, match="oful: theta has norm 50"):
+        ej.simulate(env, agents.OFUL(), 50, 8)
+    named = {"a": agents.OFUL(norm_bound=50), "b": agents.LinUCB(), "c": THOMPSON}
+    assert ej.simulate(env, named, 50, 8).attrs["warnings"] == "[]"
+
+
 def test_the_result_describes_its_run():
     features = np.random.default_rng(0).normal(size=(30, 3))
     runs = ej.simulate(Linear(features=features), {"a": agents.OFUL(0.2)}, 5, 2, seed=2**62)

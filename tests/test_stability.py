@@ -78,6 +78,23 @@ def test_one_observation_repeated(times):
     assert x @ ridge.estimate(state) == pytest.approx(times / (times + 0.1), abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("x", "ridge", "plays", "variance"),
+    [
+        ([0.6, 0.8], 0.1, 10**5, 9.99999e-6),
+        ([0.6, 0.8], 0.1, 10**6, 9.999999e-7),
+        ([1000, 1000], 0.1, 100, 0.01),
+        ([1, 1], 1e-6, 1000, 1e-3),
+        ([1, 0], 10.0, 0, 0.1),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*needs float64")  # for the direction that is never played
+def test_the_fused_width_of_one_repeated_action(x, ridge, plays, variance):
+    env, agent = Linear(features=[x]), ej.agents.LinUCB(0.5, ridge)
+    runs = ej.simulate(env, agent, plays + 1, 1, record="width", keep="curves", backend="fused")
+    assert runs.width.values[0, 0, -1] ** 2 == pytest.approx(variance, rel=1e-3)
+
+
 @pytest.mark.parametrize("backend", ["jax", "fused"])
 def test_a_run_past_float32_says_so(backend):
     env = Linear(features=1e4 * TABLES["collinear"], theta=[1, 1, 1], prior_variance=10.0)

@@ -111,6 +111,7 @@ def test_ambiguity_names_the_option_that_settles_it(content, message, option, sh
         (BODY.replace("0.5,", "nan,", 1), "line 1, column 1"),
         (CLEAN.replace(",4.5", ""), "line 4 has 2 cells"),
         (CLEAN.replace("4.5", "4,5"), "line 4 has 4 cells"),
+        ("mass,b\n1.5kg,2\n3kg,4\n", "'1.5kg' is not a number. Write the column"),
         (NAMED + "Total,1,2,3\n", "like a summary"),
         ("", "no actions"),
         ("a,b,c\n", "no actions"),

@@ -31,7 +31,11 @@ def number(
     """`value` as a float in (0, most], or in [0, most] if `zero`."""
     if traced(value) or (optional and value is None):
         return value
-    if np.ndim(value) != 0 or np.asarray(value).dtype.kind not in "iuf":
+    if (
+        isinstance(value, list | tuple)
+        or np.ndim(value)
+        or np.asarray(value).dtype.kind not in "iuf"
+    ):
         raise InputError(f"{name} must be a number, but is {_shown(value)}.")
     value = float(value)
     if not (0 < value <= most or (zero and value == 0)):
@@ -83,7 +87,7 @@ def array(name: str, value: Any, ranks: Collection[int]) -> Any:
         if np.iscomplexobj(value) or isinstance(value, str | bool):
             raise TypeError
         result = np.array(value, dtype=np.float64, order="C")
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(
             f"{name} must hold real numbers, in rows of equal length, but is {_shown(value)}."
         ) from None

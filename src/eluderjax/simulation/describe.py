@@ -16,7 +16,6 @@ import numpy as np
 from eluderjax.piece import Piece
 
 INLINE_SIZE = 64  # larger arrays become variables of the result
-MAX_DEPTH = 12
 _LIBRARIES = ("eluderjax", "jax", "jaxlib", "numba", "numpy")
 
 
@@ -25,11 +24,11 @@ def kind_of(cls: type) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=UCB$)", "_", cls.__name__).lower()
 
 
-def describe(value: Any, arrays: dict[str, np.ndarray], depth: int = 0) -> Any:
+def describe(value: Any, arrays: dict[str, np.ndarray], within: tuple[int, ...] = ()) -> Any:
     """`value` in JSON's types. Large arrays are added to `arrays`, under the name returned."""
 
     def inner(part: Any) -> Any:
-        return describe(part, arrays, depth + 1)
+        return describe(part, arrays, (*within, id(value)))
 
     if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         value = jax.random.key_data(value)
@@ -39,7 +38,9 @@ def describe(value: Any, arrays: dict[str, np.ndarray], depth: int = 0) -> Any:
         return repr(value)
     if isinstance(value, str | int | float | None):
         return value
-    if depth > MAX_DEPTH or inspect.ismodule(value):
+    if id(value) in within:  # a cycle
+        return "..."
+    if inspect.ismodule(value):
         return repr(value)
     if isinstance(value, Mapping):
         return {str(name): inner(part) for name, part in value.items()}

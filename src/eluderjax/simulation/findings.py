@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from eluderjax import agents, environments
+import numpy as np
+
+from eluderjax import agents, environments, inference
+from eluderjax.agents.optimism import Optimist
 from eluderjax.factor import MEAN_TOLERANCE, VARIANCE_TOLERANCE
+from eluderjax.protocols import Problem
 from eluderjax.simulation.moments import estimate
 from eluderjax.simulation.results import Tally
 
@@ -29,6 +33,11 @@ def findings(env: Any, agent: Any, tally: Tally, instances: int, dtype: str) -> 
             "deviation. "
             + (cure if dtype == "float32" else "Rescale the features, or narrow the prior.")
         )
+    if (norms := _norm_and_bound(env, agent)) and norms[0] > norms[1] * (1 + 1e-6):
+        yield (
+            f"theta has norm {norms[0]:.4g}, but the confidence set assumes at most "
+            f"{norms[1]:.4g}, so it has no guarantee. Set norm_bound, or reveal_norm = true."
+        )
     uniform, excess, stderr = tally.against_uniform()
     worse = excess > 1e-4 * uniform and not isinstance(agent, agents.Uniform)  # beyond rounding
     if worse and excess > _margin(env, tally):
@@ -36,6 +45,20 @@ def findings(env: Any, agent: Any, tally: Tally, instances: int, dtype: str) -> 
             f"worse than uniform play, with regret {estimate(uniform + excess, stderr)} "
             f"against {uniform:,.6g}. {_advice(env)}"
         )
+
+
+def _norm_and_bound(env: Any, agent: Any) -> tuple[float, float] | None:
+    """The norm of a fixed θ, and the S that the agent's confidence set rests on."""
+    fixed = isinstance(env, environments.Linear) and env.theta is not None
+    if not (fixed and isinstance(agent, Optimist)):
+        return None
+    estimator = agent.estimator(Problem(env.function_class, env.prior, env.noise_model, 1))
+    ellipsoid = isinstance(estimator, inference.RidgeEllipsoid) and estimator.radius is None
+    if not (ellipsoid or isinstance(estimator, inference.LeastSquares)):
+        return None
+    norm = float(np.linalg.norm(env.theta))
+    told = norm if env.reveal_norm else env.function_class.norm_bound
+    return norm, float(estimator.norm_bound or told)
 
 
 def _margin(env: Any, tally: Tally) -> float:

@@ -67,7 +67,7 @@ def simulate(
 
     Warns:
         RunWarning: an instance failed, the run needs float64, an agent did worse than uniform
-            play, or the default `keep` holds no curves.
+            play, a fixed θ is outside an agent's class, or the default `keep` holds no curves.
     """
     job = Job(
         env,

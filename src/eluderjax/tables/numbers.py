@@ -8,7 +8,7 @@ from eluderjax.errors import InputError
 Cell = str | float  # a spreadsheet's numeric cells arrive as floats
 
 _MISSING = re.compile(r"[+-]?(nan|inf|infinity)|na|n/a|null|none|[-–—?.]|#[a-z/0]+[!?]?|", re.I)
-_DECORATED = re.compile(r"[-+(<>~]?\s?[$€£¥]?\s?-?[\d.,]*\d\s?([%$€£¥)]|\s[a-zA-Z]{1,3})?")
+_DECORATED = re.compile(r"[-+(<>~]?\s?[$€£¥]?\s?-?[\d.,]*\d\s?([%$€£¥)]|[a-zA-Z]{1,3})?")
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 

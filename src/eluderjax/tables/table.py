@@ -110,18 +110,29 @@ def _from_layout(layout: Layout, decimal: str | None, delimiter: str | None) -> 
             if value is None or not math.isfinite(value):
                 label = f" ({layout.header[j]!r})" if layout.header else ""
                 place = f"line {row.line}, column {layout.positions[j]}{label}"
-                raise InputError(f"{place}: {_fault(cell, mark, j == 0 and not layout.names)}")
+                raise InputError(f"{place}: {_fault(cell, mark) or _text_fault(cell, layout, j)}")
             values[i, j] = value
     columns = tuple(layout.header) if layout.header else None
     return Table(values, columns, tuple(layout.names) if layout.names else None, layout.titles)
 
 
-def _fault(cell: numbers.Cell, mark: str, first_column: bool) -> str:
+def _fault(cell: numbers.Cell, mark: str) -> str | None:
     if cell == "":
         return "the cell is empty. Fill it in, or delete the row."
     if numbers.is_missing(cell) or numbers.parse(cell, mark) is not None:
         return f"{cell!r} is not a finite number. Fill it in, or delete the row."
     if numbers.is_number(cell):
         return f"{cell!r} does not use the decimal mark {mark!r}. Use one mark, and set `decimal`."
-    option = "name_column = true" if first_column else "name_column to its label"
-    return f"{str(cell)[:40]!r} is not a number. If the column names the actions, set {option}."
+    return None
+
+
+def _text_fault(cell: numbers.Cell, layout: Layout, column: int) -> str:
+    fault = f"{str(cell)[:40]!r} is not a number."
+    if any(numbers.is_number(row.cells[column]) for row in layout.body):
+        cure = "Write it as a plain number, or delete the row."
+    else:
+        cure = "Write the column as plain numbers, or delete it."
+    if layout.names or not (column == 0 or layout.header):
+        return f"{fault} {cure}"
+    option = f'"{layout.header[column]}"' if column and layout.header else "true"
+    return f"{fault} {cure} If the column names the actions, set name_column = {option}."
