@@ -71,6 +71,13 @@ def test_no_regulariser_is_refused_by_name():
         Ridge(0.0)
 
 
+def test_features_of_another_length_are_refused():
+    with pytest.raises(ej.InputError, match="needs 3 features"):
+        repeated(Ridge(), problem(3), [1.0, 1.0], 0.0, 1)
+    with pytest.raises(ej.InputError, match=r"must be \[n, 3\]"):
+        Ridge().variances(Ridge().init(problem(3)), np.ones((5, 2)))
+
+
 def test_samples_have_the_covariance_and_not_the_precision():
     samples = draws(repeated(EXACT, problem(1), [1.0], 2.0, 99), keys(20_000))
     assert_mean(samples, 1.98)

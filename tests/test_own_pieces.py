@@ -69,11 +69,11 @@ def test_a_changed_object_is_not_served_stale_code():
 
 
 def test_a_plain_agent_is_described_with_its_settings():
-    agent = Cycle(2)
+    agent = Cycle(3)
     agent.itself, agent.scale = agent, float("inf")
     described = json.loads(ej.simulate(ENV, agent, 6, 2).attrs["experiment"])["agents"]["cycle"]
     assert len(described.pop("source")) == 16
-    assert described == {"kind": f"{__name__}:Cycle", "length": 2, "itself": "...", "scale": "inf"}
+    assert described == {"kind": f"{__name__}:Cycle", "length": 3, "itself": "...", "scale": "inf"}
 
 
 def test_a_state_may_hold_a_jax_key():

@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from eluderjax.errors import InputError
+
 UNROLLED_DIM = 16  # up to here, substitution written out is faster in XLA than a library call
 WIDTH = 16  # XLA leaves a shorter last axis unvectorised
 VARIANCE_TOLERANCE = 0.01  # relative
@@ -57,14 +59,17 @@ class Factor(NamedTuple):
     def target(self) -> Array:
         return self.rows[:, -1]
 
+    @jax.jit
     def absorb(self, x: Array, y: Any) -> tuple["Factor", "Change"]:
         """Add the observation y = xᵀθ + N(0, 1).
 
         With v = R⁻ᵀx, every rotation is known at once: row i meets what is left of [x | y] after
         v_k times each row k above it, and its squared cosine is a ratio of the sums 1 + Σ v_k².
         """
-        rows, dim = self.entries, len(x)
-        row = jnp.pad(jnp.append(x, y).astype(rows.dtype), (0, rows.shape[1] - dim - 1))
+        rows, dim = self.entries, len(self.entries)
+        if x.shape != (dim,):
+            raise InputError(f"an observation needs {dim} features, but has shape {x.shape}.")
+        row = jnp.zeros_like(rows[0]).at[:dim].set(x).at[dim].set(y)
         v, rests = self._eliminate(jax.lax.optimization_barrier(row))  # fused, padding is slow
         before = 1 + matmul(jnp.tri(dim, k=-1, dtype=v.dtype), v * v)
         after = before + v * v
@@ -75,7 +80,7 @@ class Factor(NamedTuple):
         return Factor(*kahan_add(*self, increment)), Change(gain * scale, residual / scale)
 
     def _eliminate(self, row: Array) -> tuple[Array, Array]:
-        """v, and for each i the row less Σ_{k<i} v_k [R | z]_k: [d], [d, d + 1]."""
+        """v, and for each i the row less Σ_{k<i} v_k [R | z]_k: [d], [d, width]."""
         rows = self.entries
         dim = len(rows)
         if dim > UNROLLED_DIM:
@@ -86,18 +91,22 @@ class Factor(NamedTuple):
                 return rest - share * pivot_row, (share, rest)
 
             return jax.lax.scan(take_off, row, (jnp.arange(dim), rows))[1]
-        v: list[Array] = []
-        rests = jnp.broadcast_to(row, rows.shape)
-        for i in range(dim):
-            rest = row[i]
-            for k, share in enumerate(v):
-                rest -= rows[k, i] * share
-            v.append(rest / rows[i, i])
-        shares = jnp.stack(v)
+        shares, rests = jnp.stack(self._substitute(row)), jnp.broadcast_to(row, rows.shape)
         for k in range(dim - 1):
             rests -= jnp.where(jnp.arange(dim) > k, shares[k], 0)[:, None] * rows[k][None]
         return shares, rests
 
+    def _substitute(self, x: Array) -> list[Array]:
+        """The entries of R⁻ᵀx, written out. x may have a second axis."""
+        solved: list[Array] = []
+        for i in range(len(self.entries)):
+            rest = x[i]
+            for k, value in enumerate(solved):
+                rest -= self.entries[k, i] * value
+            solved.append(rest / self.entries[i, i])
+        return solved
+
+    @jax.jit
     def solve(self, y: Array) -> Array:
         """R⁻¹y."""
         rows, dim = self.entries, len(self.entries)
@@ -116,24 +125,23 @@ class Factor(NamedTuple):
         dim = self.rows.shape[0]
         if dim > UNROLLED_DIM:
             return jax.lax.linalg.triangular_solve(self.root, features, left_side=False)
-
-        def eliminate(rest: Array, inputs: tuple) -> tuple[Array, Array]:
-            i, row = inputs
-            column = rest[i] / row[i]
-            return rest - row[:, None] * column[None], column
-
-        identity = jnp.eye(dim, dtype=self.rows.dtype)
-        _, inverse = jax.lax.scan(eliminate, identity, (jnp.arange(dim), self.root))
-        return matmul(features, inverse.T)
+        return jnp.stack(self._substitute(features.T), axis=1)
 
     def mean(self) -> Array:
         return self.solve(self.target)
 
+    @jax.jit
     def variances(self, features: Array) -> Array:
         """xᵀV⁻¹x for each row x: [n, d] → [n]."""
+        if features.shape[1:] != (len(self.entries),):
+            raise InputError(f"features must be [n, {len(self.entries)}], not {features.shape}.")
+        if len(self.entries) <= UNROLLED_DIM:
+            first, *others = self._substitute(jax.lax.optimization_barrier(features.T))
+            return sum((value**2 for value in others), first**2)
         whitened = self.whiten(features)
         return matmul(whitened**2, jnp.ones(len(self.entries), whitened.dtype))  # beats `sum`
 
+    @jax.jit
     def covariance(self) -> Array:
         inverse = self.whiten(jnp.eye(self.rows.shape[0], dtype=self.rows.dtype))
         return matmul(inverse, inverse.T)

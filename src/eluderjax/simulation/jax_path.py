@@ -30,6 +30,8 @@ ACCELERATOR_BLOCK, ACCELERATOR_BLOCK_BYTES = 4096, 2**31
 WORKING_COPIES = 4  # of an instance and a state, as an allowance for XLA's temporaries
 SLOTS = 256  # checkpoints that one stretch can hold
 STRETCH_SECONDS = 0.25
+# Whole blocks already run side by side, so splitting each small operation only adds waiting.
+_CPU_OPTIONS: Any = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 # A batched LAPACK call or a callback blocks a thread of XLA's pool while it waits for the others.
 # Programs that make such calls can deadlock if they run side by side.
 _ONE_AT_A_TIME = threading.Lock()
@@ -86,7 +88,9 @@ class JaxPlayer:
                 lambda leaf: jnp.zeros((self.block_size, *leaf.shape), leaf.dtype), self._carry
             )
             lowered = _stretch.lower(*self._arguments(0, self._blank, 0, 0, 0), self._horizon)
-            self._program = lowered.compile()
+            self._program = lowered.compile(
+                _CPU_OPTIONS if self._device.platform == "cpu" else None
+            )
         calls_out = re.search(r"custom_call @\w*(lapack|callback)", lowered.as_text())
         self._turn = _ONE_AT_A_TIME if calls_out else contextlib.nullcontext()
 
