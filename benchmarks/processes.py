@@ -9,21 +9,26 @@ import time
 from pathlib import Path
 
 RUN = (sys.executable, "-m", "eluderjax", "run")
+# A child's peak memory starts at its parent's, so a small process stands between.
+_WATCH = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def measure(command: list[str], **environment: str) -> tuple[float, int]:
     """The seconds and the peak resident bytes of a command, run in an empty folder."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
-        began = time.perf_counter()
-        child = subprocess.Popen(
-            command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log
+    with tempfile.TemporaryDirectory() as folder:
+        watched = [sys.executable, "-c", _WATCH, *command]
+        report = subprocess.run(
+            watched, cwd=folder, env=os.environ | environment, capture_output=True, text=True
         )
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds, child.returncode = time.perf_counter() - began, status
-        if status:
-            log.seek(0)
-            raise RuntimeError(log.read().decode())
-    return seconds, usage.ru_maxrss * 1024
+    if report.returncode:
+        raise RuntimeError(report.stderr)
+    seconds, kibibytes = report.stdout.split()
+    return float(seconds), int(kibibytes) * 1024
 
 
 def whole_runs(batch: int) -> tuple[float, float, float]:

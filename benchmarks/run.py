@@ -67,7 +67,9 @@ def loops(heats: int) -> None:
 
     with cores(1), threadpoolctl.threadpool_limits(1):
         fused = ours("thompson", 10_000, threads=1)
-        mine, library, loop = race(heats, fused, side(peers.library, 4), side(peers.numpy_loop, 40))
+        mine, library, loop = race(
+            heats, fused, side(peers.library, 10), side(peers.numpy_loop, 40)
+        )
         ceiling = limit.multiply_adds_per_second()
     versus("one thread: fused / bayesianbandits", mine, library, 3000)
     versus("one thread: fused / NumPy loop", mine, loop, 200)

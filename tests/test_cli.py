@@ -71,6 +71,15 @@ def test_json_is_one_object_and_has_no_nan(call):
     assert {"regret", "horizon", "backend", "seconds", "compile_seconds"} <= set(row)
 
 
+def test_top_level_keys_can_be_set(call):
+    changes = ["keep=curves", "dtype=float64", "record=action", "instances=1e1"]
+    arguments = ["run", "--horizon=9", "--set=environment.dim=3", *(f"--set={c}" for c in changes)]
+    assert call(*arguments)[0] == 0
+    runs = ej.load("results/linear-2014")
+    assert (runs.attrs["keep"], runs.regret.dtype) == ("curves", "float64")
+    assert runs.action.shape == (4, 10, 9)
+
+
 def test_results_are_not_overwritten_unasked(call):
     assert call(*SMALL)[0] == call(*SMALL)[0] == call("plot", "results/linear-2014")[0] == 0
     status, _, err = call(*SMALL, "--seed", "1")

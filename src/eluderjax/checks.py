@@ -74,7 +74,7 @@ def flag(name: str, value: Any) -> bool:
 def choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise unknown(name, value, choices)
-    return value
+    return next(known for known in choices if known == value)  # plain text, not a subclass
 
 
 def array(name: str, value: Any, ranks: Collection[int]) -> Any:

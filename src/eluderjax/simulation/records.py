@@ -64,13 +64,13 @@ def parse(request: Request) -> dict[str, Source]:
     records = {}
     for name, source in pairs:
         if not callable(source):
-            checks.choice("record", source, _BUILT_IN)
+            source = checks.choice("record", source, _BUILT_IN)
         if not (isinstance(name, str) and name.isidentifier()):
             raise InputError(
                 f"a record's name must be a Python identifier, as in record={{'fit': function}}, "
                 f"but is {name!r}."
             )
-        records[name] = source
+        records[str(name)] = source
     return records
 
 

@@ -183,7 +183,7 @@ class Job:
 
     def _choose_keep(self, keep: str | None) -> str:
         if keep is not None:
-            checks.choice("keep", keep, memory.KEEPS)
+            keep = checks.choice("keep", keep, memory.KEEPS)
             if self._records and keep not in ("full", "curves"):
                 raise InputError(f'`record` needs keep = "full" or "curves", not "{keep}".')
             return keep
