@@ -71,16 +71,21 @@ def test_the_distributions_agree_after_the_paths_part():
         (Linear(3, 100), agents.GPUCB(beta=0.5)),
         (Linear(3, 100), agents.UCB(ej.inference.CredibleInterval(noise_sd=0.05))),
         (Linear(features=RNG.normal(size=(25, 3)).repeat(4, 0)), agents.GPUCB(beta=0.5)),
+        (Linear(3, 100), agents.Thompson()),
+        (Linear(3, 100), agents.Thompson(ej.inference.GaussianPosterior(noise_sd=0.05))),
+        (Linear(features=RNG.normal(size=(200, 3)).repeat(2, 0)), agents.Thompson()),
+        (Linear(3, 100), agents.EpsilonGreedy()),
     ],
-    ids=["usual", "narrow", "drifting", "ties"],
+    ids=["usual", "narrow", "drifting", "ties", "ts", "ts drifting", "ts ties", "epsilon"],
 )
 def test_the_shortlist_changes_no_choice(env, agent):
     slow, fast = both(env, agent, 1000, 64, dtype="float64")
     np.testing.assert_array_equal(slow.action, fast.action)
 
 
-def test_the_shortlist_is_used():
-    kernel = Kernel(Linear(3, 100), agents.OFUL(), 0, np.array([961]), {}, "float32")
+@pytest.mark.parametrize("agent", [agents.Thompson(), agents.OFUL()], ids=["thompson", "oful"])
+def test_the_shortlist_is_used(agent):
+    kernel = Kernel(Linear(3, 100), agent, 0, np.array([961]), {}, "float32")
     kernel.compile()
     kernel.play(0, 1)
     assert 0 < kernel._idle[0][1].listed.array[0] < 67

@@ -65,7 +65,7 @@ def test_the_fused_path(table, agent):
         rows = np.float64(rule.factor.rows.array[..., lane])
         whitened = np.linalg.solve(rows[:, :3].T, features.T)
         assert_close_to_a_refit(features, *history, rows[:, 3] @ whitened, (whitened**2).sum(0))
-        if hasattr(rule, "whole"):  # what the last choice used, 63 rounds after a refresh
+        if hasattr(rule, "pending"):  # what the last choice used, 63 rounds after a refresh
             tracked = rule.whole.means.array[:, lane], rule.whole.variances.array[:, lane]
             assert_close_to_a_refit(features, *(part[:-1] for part in history), *tracked)
 

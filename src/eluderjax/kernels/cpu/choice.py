@@ -70,10 +70,10 @@ class Predictions(NamedTuple):
 
 
 @inlined
-def best_of(shape: Shape, scorer: Any, size: int, t: int, key: Key) -> Vec:
+def rank_all(shape: Shape, scorer: Any, size: int, t: int) -> Podium:
     podium = empty_podium(shape)
     k, stride = sweep(size, t)
     for _ in range(size):
         podium = rank(podium, scorer.score(k), k)
         k += stride
-    return winner(shape, podium, scorer, size, key)
+    return podium

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from eluderjax import agents, environments, random
+from eluderjax.agents.optimism import Optimist
 from eluderjax.kernels import support
 from eluderjax.kernels.cpu import jit, rules
 from eluderjax.kernels.cpu.choice import Predictions
 from eluderjax.kernels.cpu.driver import Job, drive
 from eluderjax.kernels.cpu.gaussian import Factor, sampler
 from eluderjax.kernels.cpu.memory import Buffer, Shape
-from eluderjax.kernels.cpu.tracking import Shortlist, Tracked
+from eluderjax.kernels.cpu.shortlist import Shortlist, longest_useful
+from eluderjax.kernels.cpu.tracking import Tracked
 from eluderjax.kernels.cpu.world import build_world
 from eluderjax.kernels.player import Outcome
 
@@ -49,7 +51,7 @@ class Kernel:
         }
         actions, dim = env.shape
         features = (env.offer_size * (not env.static_offer) + actions * (env.table is None)) * dim
-        vectors = features + actions * (12 + dim * hasattr(agent, "bounds")) + 8 * dim * (dim + 1)
+        vectors = features + actions * (12 + dim) + 8 * dim * (dim + 1)
         self.block_bytes = vectors * self.shape.lanes * np.dtype(dtype).itemsize
 
     def compile(self) -> None:
@@ -99,19 +101,27 @@ class Kernel:
         if start is None:
             return rules.Blind(shape)
         common = (shape, Factor.allocate(shape, start.rows), start.noise_sd)
-        predictions = Predictions(shape, features, shape.vectors(shape.dim), shape.vectors(offered))
-        if isinstance(self._agent, agents.Thompson):
-            draws = sampler(shape, start.rows, start.norm_bound)
-            return rules.Plugin(*common, draws, 0.0, predictions)
-        if isinstance(self._agent, agents.Greedy | agents.EpsilonGreedy):
-            epsilon = float(getattr(self._agent, "epsilon", 0))
-            return rules.Plugin(*common, rules.Mean(shape), epsilon, predictions)
-        assert start.radius is not None
         tracks, radius = self._env.static_offer, shape.vectors(1)
         whole = Tracked.allocate(shape, features, radius, offered)
-        shortlist = Shortlist.allocate(shape, radius, offered * tracks)
-        memory = shape.scalars([0], np.int64), *map(shape.vectors, (shape.dim + 1, 1, 2))
-        return rules.Optimist(*common, *start.radius, tracks, whole, shortlist, *memory)
+        optimistic = isinstance(self._agent, Optimist)
+        shortlist = Shortlist.allocate(shape, radius, longest_useful(self._env, optimistic))
+        counts, dim = shape.scalars([0, 0], np.int64), shape.dim
+        if optimistic:
+            assert start.radius is not None
+            memory = map(shape.vectors, (dim + 1, dim, 1, 2))
+            return rules.Optimist(*common, *start.radius, tracks, whole, shortlist, counts, *memory)
+        draws: Any = rules.Mean(shape)
+        epsilon, spread = float(getattr(self._agent, "epsilon", 0)), 0.0
+        if isinstance(self._agent, agents.Thompson):
+            draws = sampler(shape, start.rows, start.norm_bound)
+            spread = dim**0.5 + 1.75  # about 1 draw in 200 is farther
+        anchor, theta = shape.vectors(dim), shape.vectors(dim)
+        scorers = (
+            Predictions(shape, t.features, theta, t.scores) for t in (whole, shortlist.tracked)
+        )
+        return rules.Plugin(
+            *common, draws, epsilon, spread, whole, shortlist, counts, anchor, theta, *scorers
+        )
 
     def _job(self, first: int, count: int, counter: Buffer) -> Job:
         shape, points = self.shape, len(self._checkpoints.array)

@@ -10,16 +10,21 @@ from typing import Any, NamedTuple
 from eluderjax.inference.tracking import REFRESH_FALL, REFRESH_ROUNDS
 from eluderjax.kernels.cpu.choice import (
     Predictions,
-    best_of,
+    rank_all,
     winner,
 )
 from eluderjax.kernels.cpu.draws import Key, below, log, threefry, uniform
 from eluderjax.kernels.cpu.gaussian import Factor, dot
 from eluderjax.kernels.cpu.jit import inlined, part
 from eluderjax.kernels.cpu.memory import Shape, gather, scratch
-from eluderjax.kernels.cpu.tracking import Shortlist, Tracked
-from eluderjax.kernels.cpu.vector import Vec, any_lane, larger, sqrt, where
+from eluderjax.kernels.cpu.shortlist import Shortlist, drift
+from eluderjax.kernels.cpu.tracking import Tracked
+from eluderjax.kernels.cpu.vector import Vec, any_lane, fma, larger, sqrt, where
 from eluderjax.random import DRAW, TIE
+
+LAPSES = 16  # after so many, a shortlist rests until the next refresh
+DIP = 0.6  # how far the best sampled score may sink, as a share of how far any may rise
+LEADER_PLAYS = 16  # a guess at how often the leading action is played between two refreshes
 
 
 @inlined
@@ -76,21 +81,50 @@ class Plugin(NamedTuple):
     noise_sd: float
     sampler: Any
     epsilon: float
-    predictions: Predictions
+    spread: float  # how many standard deviations from θ̂ the sampler's θ seldom exceeds
+    whole: Tracked
+    shortlist: Shortlist
+    listed: Any  # [2] scalars: the shortlist's length or 0, and the lapses that it has left
+    anchor: Any  # [d]: θ̂ when the list was made
+    theta: Any  # [d]
+    every: Predictions
+    few: Predictions
 
     def start(self, theta: Any) -> None:
         self.factor.reset()
+        self.listed[0] = 0
 
     def choose(self, shown: Any, t: int, key: Key) -> Vec:
+        if self.shortlist.capacity and t % REFRESH_ROUNDS == 0:
+            self.relist(shown.size, t)
         theta = scratch(self.shape)
         self.sampler.sample(self.factor, key, theta)
         for j in range(self.shape.dim):
-            self.predictions.theta[j] = theta[j]
-        index = best_of(self.shape, self.predictions, shown.size, t, key)
+            self.theta[j] = theta[j]
+        index = self.best(shown, t, key)
         if self.epsilon > 0:
             explores = uniform(threefry(key, 0, DRAW)[0], self.shape.zero) < self.epsilon
             index = where(explores, _any_action(shown, key), index)
         return index
+
+    def relist(self, actions: int, t: int) -> None:
+        self.whole.refresh(self.factor, actions)
+        self.factor.mean(self.anchor)
+        reach = self.shape.zero + math.sqrt(self.spread**2 + drift(self.shape, t) ** 2)
+        size = self.shortlist.select(self.whole, actions, -DIP * reach, reach, 0.0)
+        self.listed[0], self.listed[1] = size, LAPSES
+
+    def best(self, shown: Any, t: int, key: Key) -> Vec:
+        shape, size = self.shape, self.listed[0]
+        if size and self.listed[1]:
+            podium, shift = rank_all(shape, self.few, size, t), scratch(shape)
+            for j in range(shape.dim):
+                shift[j] = self.theta[j] - self.anchor[j]
+            if not any_lane(self.shortlist.lapsed(self.factor.length(shift), podium[0])):
+                return gather(self.shortlist.ids, winner(shape, podium, self.few, size, key), 0)
+            self.listed[1] -= 1
+        podium = rank_all(shape, self.every, shown.size, t)
+        return winner(shape, podium, self.every, shown.size, key)
 
     def learn(self, x: Any) -> None:
         _observe(self.factor, self.noise_sd, x)
@@ -123,6 +157,7 @@ class Optimist(NamedTuple):
     shortlist: Shortlist
     listed: Any  # [1] scalar: the shortlist's length, or 0 while all actions are tracked
     pending: Any  # [d + 1]: the last observation's u, and then its surprise
+    shift: Any  # [d]: how far θ̂ has moved since the list was made
     offset: Any  # [1]: per_norm · norm_bound
     log_dets: Any  # [2]: ln(det V / det V₁) now, and at the last refresh
 
@@ -151,7 +186,10 @@ class Optimist(NamedTuple):
             if size:
                 short = self.shortlist.tracked
                 podium = short.downdate(gain, surprise, size, t)
-                lapsed = self.shortlist.lapsed(self.factor, gain, surprise, podium[0])
+                for j in range(shape.dim):
+                    self.shift[j] = fma(gain[j], surprise, self.shift[j])
+                reach = self.whole.radius[0] + self.factor.length(self.shift)
+                lapsed = self.shortlist.lapsed(reach, podium[0])
                 if not any_lane(lapsed | short.fallen(size * risk)):
                     return gather(self.shortlist.ids, winner(shape, podium, short, size, key), 0)
             else:
@@ -161,8 +199,17 @@ class Optimist(NamedTuple):
         podium = self.whole.refresh(self.factor, shown.size)
         self.log_dets[1], self.listed[0] = self.log_dets[0], 0
         if self.tracks and due and self.shortlist.capacity:
-            self.listed[0] = self.shortlist.select(self.whole, shown.size, t, self.noise_sd)
+            self.relist(shown.size, t)
         return winner(shape, podium, self.whole, shown.size, key)
+
+    def relist(self, actions: int, t: int) -> None:
+        radius, slack = self.whole.radius[0], drift(self.shape, t)
+        gain = LEADER_PLAYS / self.noise_sd**2
+        self.listed[0] = self.shortlist.select(
+            self.whole, actions, radius - slack, radius + slack, gain
+        )
+        for j in range(self.shape.dim):
+            self.shift[j] = self.shape.zero
 
     def learn(self, x: Any) -> None:
         d = self.shape.dim
