@@ -53,7 +53,7 @@ def test_the_diabetes_example_needs_its_two_keys(call):
     shutil.copy(EXAMPLES / "diabetes.toml", ".")
     runpy.run_path(shutil.copy(EXAMPLES / "make_diabetes.py", "."), run_name="__main__")
     status, _, err = call("run", "diabetes.toml", "--instances", "64")
-    assert (status, "442 rows × 11 columns" in err, "warning" in err) == (0, True, False)
+    assert (status, "442 actions × 10 features" in err, "warning" in err) == (0, True, False)
     runs = ej.load("results/diabetes").sel(agent="thompson")
     assert runs.mean_regret[-1] < runs.uniform_regret / 2
     raw = ["--set=environment.intercept=false", "--set=environment.standardize=false"]

@@ -43,7 +43,18 @@ def load(experiment: str, assignments: Iterable[str] = ()) -> Experiment:
         published, source = _published(written, settings)
     except InputError as error:
         raise InputError(f"{experiment}: {error}") from None
-    return Experiment(path.stem, arguments, settings, published, source, builder.notes)
+    notes = builder.notes + _shape_note(arguments["env"])
+    return Experiment(path.stem, arguments, settings, published, source, notes)
+
+
+def _shape_note(env: Any) -> list[str]:
+    if not isinstance(env, environments.Linear) or env.features is None:
+        return []
+    actions, features = env.features.shape
+    shape = (
+        f"{actions:,} action{'s' * (actions != 1)} × {features:,} feature{'s' * (features != 1)}"
+    )
+    return [f"Playing {shape}{', and an intercept' * env.intercept}."]
 
 
 def _check_layout(settings: Mapping[str, Any]) -> None:
