@@ -123,6 +123,11 @@ def test_a_cut_with_little_mass_is_still_exact(mean, bound):
     assert stats.kstest(samples, law.cdf).pvalue > 1e-3
 
 
+def test_sampling_makes_no_lapack_call_that_could_deadlock():
+    state = EXACT.init(problem(20, norm_bound=1.0))
+    assert "lapack" not in draws.lower(state, keys(4)).as_text()
+
+
 def test_a_tight_cut_in_many_dimensions():
     samples = draws(EXACT.init(problem(20, variance=10.0, norm_bound=1.0)), keys(2000))
     law = stats.chi2(20, scale=10)

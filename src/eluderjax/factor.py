@@ -13,7 +13,7 @@ from jax import Array
 
 from eluderjax.errors import InputError
 
-UNROLLED_DIM = 16  # up to here, substitution written out is faster in XLA than a library call
+UNROLLED_DIM = 16  # up to here, substitution written out is faster in XLA than a loop
 WIDTH = 16  # XLA leaves a shorter last axis unvectorised
 VARIANCE_TOLERANCE = 0.01  # relative
 MEAN_TOLERANCE = 0.05  # in standard deviations
@@ -29,6 +29,23 @@ def kahan_add(total: Array, excess: Array, increment: Array) -> tuple[Array, Arr
     corrected = increment - excess
     result = total + corrected
     return result, (result - total) - corrected
+
+
+def _solve_in_a_loop(triangle: Array, targets: Array, *, upper: bool) -> Array:
+    """triangle⁻¹ targets, by substitution.
+
+    On a CPU, `triangular_solve` under `vmap` calls LAPACK and blocks a thread of XLA's pool. Two
+    such calls that happen to overlap can deadlock.
+    """
+
+    def step(solved: Array, inputs: tuple) -> tuple[Array, None]:
+        i, row, target = inputs  # the entries that are not solved yet are still zero
+        value = (target - matmul(row, solved)) / row[i]
+        return jax.lax.dynamic_update_index_in_dim(solved, value, i, 0), None
+
+    start = jnp.zeros(targets.shape, jnp.result_type(triangle, targets))
+    inputs = (jnp.arange(len(triangle)), triangle, targets)
+    return jax.lax.scan(step, start, inputs, reverse=upper)[0]
 
 
 class Change(NamedTuple):
@@ -111,7 +128,7 @@ class Factor(NamedTuple):
         """R⁻¹y."""
         rows, dim = self.entries, len(self.entries)
         if dim > UNROLLED_DIM:
-            return jax.lax.linalg.triangular_solve(self.root, y[:, None], left_side=True)[:, 0]
+            return _solve_in_a_loop(self.root, y, upper=True)
         solved: dict[int, Array] = {}
         for i in reversed(range(dim)):
             rest = y[i]
@@ -124,7 +141,7 @@ class Factor(NamedTuple):
         """R⁻ᵀx for each row x: [n, d] → [n, d]."""
         dim = self.rows.shape[0]
         if dim > UNROLLED_DIM:
-            return jax.lax.linalg.triangular_solve(self.root, features, left_side=False)
+            return _solve_in_a_loop(self.root.T, features.T, upper=False).T
         return jnp.stack(self._substitute(features.T), axis=1)
 
     def mean(self) -> Array:
