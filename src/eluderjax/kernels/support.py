@@ -44,7 +44,7 @@ def obstacle(env: Any, agent: Any, records: Mapping[str, Any]) -> str | None:
         return None
     if type(agent) not in _ESTIMATORS:
         return f"the agent {type(agent).__qualname__} has no fused kernel"
-    kind = type(agent.estimator(_problem(env, 1)))
+    kind = type(agent.estimator(shared_problem(env, 1)))
     if kind not in _ESTIMATORS[type(agent)]:
         return f"{type(agent).__name__} on {kind.__qualname__} has no fused kernel"
     return None
@@ -52,7 +52,7 @@ def obstacle(env: Any, agent: Any, records: Mapping[str, Any]) -> str | None:
 
 def start(env: environments.Linear, agent: Any, horizon: int) -> Start:
     """Ask the estimator itself, so that defaults mean on this path what they mean on the other."""
-    problem = _problem(env, horizon)
+    problem = shared_problem(env, horizon)
     if env.reveal_norm:  # NaN marks the place where the norm would go
         marked = jax.tree.map(lambda leaf: leaf, problem.function_class)
         marked._set(norm_bound=math.nan)
@@ -70,5 +70,6 @@ def _init(estimator: Any, problem: Problem) -> Any:
     return estimator.init(problem)
 
 
-def _problem(env: environments.Linear, horizon: int) -> Problem:
+def shared_problem(env: environments.Linear, horizon: int) -> Problem:
+    """What the agent is told in every instance: the problem without its actions."""
     return Problem(env.function_class, env.prior, env.noise_model, horizon, None, env.offer_size)

@@ -8,7 +8,7 @@ import numpy as np
 from eluderjax import agents, environments, inference
 from eluderjax.agents.optimism import Optimist
 from eluderjax.factor import MEAN_TOLERANCE, VARIANCE_TOLERANCE
-from eluderjax.protocols import Problem
+from eluderjax.kernels.support import shared_problem
 from eluderjax.simulation.moments import estimate
 from eluderjax.simulation.results import Tally
 
@@ -52,7 +52,7 @@ def _norm_and_bound(env: Any, agent: Any) -> tuple[float, float] | None:
     fixed = isinstance(env, environments.Linear) and env.theta is not None
     if not (fixed and isinstance(agent, Optimist)):
         return None
-    estimator = agent.estimator(Problem(env.function_class, env.prior, env.noise_model, 1))
+    estimator = agent.estimator(shared_problem(env, 1))
     ellipsoid = isinstance(estimator, inference.RidgeEllipsoid) and estimator.radius is None
     if not (ellipsoid or isinstance(estimator, inference.LeastSquares)):
         return None

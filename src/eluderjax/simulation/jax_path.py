@@ -23,6 +23,7 @@ from eluderjax import random
 from eluderjax.kernels.player import Outcome
 from eluderjax.simulation.boxes import box, unbox
 from eluderjax.simulation.episode import Carry, Episode, draw
+from eluderjax.simulation.memory import tree_bytes
 from eluderjax.simulation.records import Source
 
 CPU_BLOCK, CPU_BLOCK_BYTES = 64, 2**27
@@ -74,7 +75,9 @@ class JaxPlayer:
         self.device = f"{self._device.platform} ({self._device.device_kind})"
         with self._settings():
             self._carry, self.records, truth, _ = _survey.eval_shape(self._pieces, self._horizon)
-        each = WORKING_COPIES * _bytes((self._carry, truth)) + self._slots * _bytes(self.records)
+        each = WORKING_COPIES * tree_bytes((self._carry, truth)) + self._slots * tree_bytes(
+            self.records
+        )
         most, room = (CPU_BLOCK, CPU_BLOCK_BYTES)
         if self._device.platform != "cpu":
             most, room = (ACCELERATOR_BLOCK, ACCELERATOR_BLOCK_BYTES)
@@ -136,10 +139,6 @@ class JaxPlayer:
             done, saved = until, saved + filled
         regret, records = jax.tree.map(lambda *x: np.concatenate(x, axis=1), *parts)
         return Outcome(regret, np.asarray(carry.totals)[:, 1], records, jax.device_get(diagnostics))
-
-
-def _bytes(tree: Any) -> int:
-    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
 @functools.partial(jax.jit, static_argnames="horizon")

@@ -4,7 +4,9 @@ import contextlib
 import math
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+import jax
 import numpy as np
 import psutil
 
@@ -39,9 +41,13 @@ def default_keep(runs: int, horizon: int, itemsize: int) -> str:
     return next(k for k in KEEPS[1:] if kept_bytes(k, runs, horizon, itemsize) <= DEFAULT_BYTES)
 
 
+def tree_bytes(tree: Any) -> int:
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
 def point_bytes(player: Player, itemsize: int) -> int:
     """The size of what one instance stores at one checkpoint."""
-    return itemsize + sum(math.prod(x.shape) * x.dtype.itemsize for x in player.records.values())
+    return itemsize + tree_bytes(player.records)
 
 
 def chunk_limit(player: Player, points: int, itemsize: int) -> int:
