@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from types import ModuleType
 from typing import Any
 
@@ -104,6 +104,43 @@ def array(name: str, value: Any, ranks: Collection[int]) -> Any:
         )
     result.flags.writeable = False
     return result
+
+
+def tree(name: str, value: Any) -> Any:
+    """`value` as a pytree of finite float64 arrays. A list of plain numbers is one array."""
+
+    def listed(node: Any) -> bool:
+        return isinstance(node, list) and all(
+            isinstance(part, int | float) or listed(part) for part in node
+        )
+
+    if value is None:
+        raise InputError(f"{name} must hold real numbers, but is None.")
+    return jax.tree.map(lambda leaf: array(name, leaf, range(65)), value, is_leaf=listed)
+
+
+def instance(name: str, value: Any, *kinds: type, optional: bool = False) -> None:
+    if not (isinstance(value, kinds) or (optional and value is None)):
+        wanted = " or a ".join(kind.__name__ for kind in kinds)
+        raise InputError(f"{name} must be a {wanted}, not {type(value).__name__}.")
+
+
+def scalar_function(name: str, function: Any, takes: str, *examples: Any) -> None:
+    """Check that JAX can trace a user's function, and that it gives one real number."""
+    if not (callable(function) and isinstance(function, Hashable)):
+        raise InputError(f"{name} must be a hashable function, but is {_shown(function)}.")
+    try:
+        result = jax.eval_shape(function, *examples)
+    except Exception as error:  # a user's code can raise anything
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"{name} must be a JAX function of {takes}, but it raised "
+            f"{type(error).__name__}: {cause}"
+        ) from error
+    shape = getattr(result, "shape", None)
+    if shape != () or not jnp.issubdtype(result.dtype, jnp.floating):
+        gave = type(result).__name__ if shape is None else f"{result.dtype} of shape {shape}"
+        raise InputError(f"{name} must give one real number for {takes}, but gives {gave}.")
 
 
 def methods(name: str, value: Any, required: Collection[str], example: str) -> None:

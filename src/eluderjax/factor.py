@@ -163,14 +163,20 @@ class Factor(NamedTuple):
         inverse = self.whiten(jnp.eye(self.rows.shape[0], dtype=self.rows.dtype))
         return matmul(inverse, inverse.T)
 
+    def _condition(self) -> Array:
+        """max √(V_jj (V⁻¹)_jj)."""
+        return jnp.max(jnp.linalg.norm(self.root, axis=0) * jnp.sqrt(jnp.diag(self.covariance())))
+
+    def gram_error(self) -> Array:
+        """`rounding_error` of the variances, if V itself was rounded before it was factored."""
+        return float(jnp.finfo(self.rows.dtype).eps) * self._condition() ** 2 / VARIANCE_TOLERANCE
+
     def rounding_error(self) -> Array:
         """An estimate of the worst rounding error over all actions, where 1 is the tolerance.
 
         Rounding moves column j of R by about ε√V_jj. That changes a variance by the share
         2ε·max √(V_jj (V⁻¹)_jj), and a mean by ε·Σ √V_jj |θ̂_j| standard deviations.
         """
-        lengths = jnp.linalg.norm(self.root, axis=0)
-        condition = jnp.max(lengths * jnp.sqrt(jnp.diag(self.covariance())))
-        signal = jnp.sum(lengths * jnp.abs(self.mean()))
-        worst = jnp.maximum(2 * condition / VARIANCE_TOLERANCE, signal / MEAN_TOLERANCE)
+        signal = jnp.sum(jnp.linalg.norm(self.root, axis=0) * jnp.abs(self.mean()))
+        worst = jnp.maximum(2 * self._condition() / VARIANCE_TOLERANCE, signal / MEAN_TOLERANCE)
         return float(jnp.finfo(self.rows.dtype).eps) * worst

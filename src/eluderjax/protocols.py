@@ -6,6 +6,7 @@ d is the number of features, K the number of actions, and n the number of rows i
 
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from jax import Array
 
 from eluderjax.piece import Piece, static
@@ -29,6 +30,13 @@ class Offer(NamedTuple):
     ids: Array  # [n] int32: rows of `Problem.actions`, where there are fixed actions
     features: Array  # [n, d]
     mask: Array  # [n] bool: False marks a row that may not be played
+
+    def pick(self, values: Array) -> Array:
+        """The offered ones among a value for each fixed action."""
+        ids: Any = self.ids
+        if isinstance(ids, np.ndarray) and np.array_equal(ids, np.arange(len(values))):
+            return values  # XLA would not see that through
+        return values[ids]
 
 
 class Observation(NamedTuple):
@@ -81,14 +89,22 @@ class _Estimator(Protocol):
 
 
 class Fit(_Estimator, Protocol):
-    """A point estimate of θ."""
+    """A point estimate of θ.
+
+    A fit or a posterior may also have `scores(state, theta, offer)`, [n], which order the actions
+    as their means under θ do. Without it, rules use the `mean` of the problem's class.
+    """
 
     def estimate(self, state: Any) -> Any:
         """The fitted θ."""
 
 
 class ConfidenceSet(_Estimator, Protocol):
-    """A set of plausible functions. It may also have `contains(state, theta) -> bool`."""
+    """A set of plausible functions.
+
+    It may also have `contains(state, theta) -> bool`, and `width_kind(problem)`, which says whether
+    its widths are "exact", a "lower bound", an "upper bound" or "approximate".
+    """
 
     def bounds(self, state: Any, offer: Offer) -> tuple[Array, Array]:
         """The lower and the upper bound on each offered action's mean: [n], [n]."""

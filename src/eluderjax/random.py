@@ -29,7 +29,7 @@ STREAMS = 8
 ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 KEY_PARITY = 0x1BD11BDA
 # The counter's second word, which keeps the uses of one key apart.
-DRAW, FOLD, TIE = 0, 1, 2
+DRAW, FOLD, TIE, HOST = 0, 1, 2, 3
 # Scores this many machine epsilons (relative) below the best are tied with it. Otherwise rounding
 # would pick the same one of many unit vectors in every instance.
 TIE_EPSILONS = 4
@@ -89,6 +89,11 @@ def threefry(k0: Any, k1: Any, c0: Any, c1: Any) -> tuple[Any, Any]:
 def as_key(key: Any) -> Key:
     """Accept a JAX key where an instance's key is wanted; it stands for instance 0."""
     return key if isinstance(key, Key) else Key(jnp.stack(_words(key)), jnp.uint32(0))
+
+
+def or_default(key: Any, number: Any = 0) -> Array:
+    """`key`, or for an estimator that is used alone and given none, a fixed key for each number."""
+    return fold(_wrap(jnp.uint32(0), jnp.uint32(0)), number) if key is None else _wrap(*_words(key))
 
 
 def stream(key: Key, t: Any, purpose: Stream) -> Array:

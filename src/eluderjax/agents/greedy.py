@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from jax import Array
 
-from eluderjax import checks, inference, random
+from eluderjax import checks, random
 from eluderjax.agents.rule import AgentState, Rule
+from eluderjax.inference.defaults import defaults
 from eluderjax.piece import Piece
 from eluderjax.protocols import Fit, Observation, Offer, Problem
 
@@ -22,17 +23,17 @@ class _Exploiting(Rule):
             checks.methods("fit", self.fit, ("init", "update", "estimate"), "Ridge()")
 
     def estimator(self, problem: Problem) -> Any:
-        return inference.GaussianPosterior() if self.fit is None else self.fit
+        return defaults(problem).fit if self.fit is None else self.fit
 
     def _scores(self, state: AgentState, offer: Offer, key: Array) -> Array:
-        return state.function_class.mean(state.estimator.estimate(state.belief), offer.features)
+        return self._predict(state, state.estimator.estimate(state.belief), offer)
 
 
 class Greedy(_Exploiting):
     """Play the action that is best for the fitted θ.
 
     Args:
-        fit: the default is the posterior mean, a ridge fit whose λ comes from the prior.
+        fit: the default is the posterior's mode, or for independent arms its mean.
     """
 
     fit: Fit | None = None

@@ -4,9 +4,11 @@ from typing import Any
 
 from jax import Array
 
-from eluderjax import checks, inference
+from eluderjax import checks, classes, inference
 from eluderjax.agents.rule import AgentState, Rule
 from eluderjax.errors import InputError
+from eluderjax.inference.defaults import defaults
+from eluderjax.inference.model import width_kind
 from eluderjax.protocols import ConfidenceSet, Offer, Problem
 
 
@@ -17,6 +19,10 @@ class Optimist(Rule):
     def bounds(self, state: AgentState, offer: Offer) -> tuple[Array, Array]:
         """The lower and the upper bound on each offered action's mean."""
         return state.estimator.bounds(state.belief, offer)
+
+    def width_kind(self, problem: Problem) -> str:
+        """Whether the widths are "exact", a "lower bound", an "upper bound" or "approximate"."""
+        return width_kind(self._whole_estimator(problem), problem)
 
     def contains(self, state: AgentState, theta: Any) -> Array:
         """Whether θ is in the confidence set."""
@@ -34,7 +40,9 @@ class UCB(Optimist):
     With `inference.LeastSquares()` it is the algorithm that Russo and Van Roy (2013) analyse.
 
     Args:
-        confidence_set: the default is `inference.RidgeEllipsoid()`.
+        confidence_set: the default is `RidgeEllipsoid` for a linear class, `LeastSquares` for a
+            finite one, `GLMInterval` for a GLM, `Linearized` for a parametric class, and
+            `KLInterval` for independent arms.
     """
 
     confidence_set: ConfidenceSet | None = None
@@ -45,7 +53,9 @@ class UCB(Optimist):
             checks.methods("confidence_set", self.confidence_set, required, "RidgeEllipsoid()")
 
     def estimator(self, problem: Problem) -> Any:
-        return inference.RidgeEllipsoid() if self.confidence_set is None else self.confidence_set
+        return (
+            defaults(problem).confidence_set if self.confidence_set is None else self.confidence_set
+        )
 
 
 class _Named(Optimist):
@@ -110,4 +120,57 @@ class GPUCB(_Named):
     beta: Any = None
 
     def estimator(self, problem: Problem | None) -> Any:
-        return inference.CredibleInterval(self.delta, self.beta)
+        arms = problem is not None and isinstance(problem.function_class, classes.Arms)
+        kind = inference.ArmCredibleInterval if arms else inference.CredibleInterval
+        return kind(self.delta, self.beta)
+
+
+class GLMUCB(_Named):
+    """UCB on `inference.GLMInterval` (Filippi, Cappé, Garivier and Szepesvári 2010).
+
+    The index is g(θ̂ᵀx) + ρ_t ‖x‖_{M⁻¹}, with M = λI + Σ xxᵀ and by default ρ_t = σ √(2 ln t).
+
+    Args:
+        delta: δ, to use the far wider worst-case ρ_t instead.
+        radius: a constant to use for ρ_t.
+        regularization: λ > 0. The default matches the prior.
+    """
+
+    delta: Any = None
+    radius: Any = None
+    regularization: Any = None
+
+    def estimator(self, problem: Problem | None) -> Any:
+        return inference.GLMInterval(self.delta, self.radius, self.regularization)
+
+
+class UCB1(_Named):
+    """UCB on `inference.HoeffdingInterval` (Auer, Cesa-Bianchi and Fischer 2002).
+
+    It plays each fixed action once, and ignores any features. After t rounds, the index of an arm
+    with n plays is its mean reward + scale · √(2 ln t / n).
+
+    Args:
+        scale: the length of the rewards' range. For σ-sub-Gaussian noise, 2σ keeps the guarantee.
+    """
+
+    scale: Any = 1.0
+
+    def estimator(self, problem: Problem | None) -> Any:
+        return inference.HoeffdingInterval(self.scale)
+
+
+class KLUCB(_Named):
+    """UCB on `inference.KLInterval` (Garivier and Cappé 2011).
+
+    It plays each fixed action once, and ignores any features. After t rounds, the index of an arm
+    with n plays is the largest q with n·KL(its mean reward ‖ q) ≤ ln t + c ln ln t.
+
+    Args:
+        c: the factor of ln ln t.
+    """
+
+    c: Any = 0.0
+
+    def estimator(self, problem: Problem | None) -> Any:
+        return inference.KLInterval(self.c)

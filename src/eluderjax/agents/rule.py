@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 from jax import Array
 
-from eluderjax import random
+from eluderjax import classes, random
+from eluderjax.inference.model import scores
+from eluderjax.inference.per_arm import PerArm, arm_problem
 from eluderjax.piece import Piece
 from eluderjax.protocols import Observation, Offer, Problem
 
@@ -25,8 +27,17 @@ class Rule(Piece):
     def _scores(self, state: AgentState, offer: Offer, key: Array) -> Array:
         raise NotImplementedError
 
+    def _predict(self, state: AgentState, theta: Any, offer: Offer) -> Array:
+        return scores(state.estimator, state.function_class, state.belief, theta, offer)
+
+    def _whole_estimator(self, problem: Problem) -> Any:
+        given = problem.function_class
+        if isinstance(given, classes.Disjoint):
+            return PerArm(self.estimator(arm_problem(problem)), given.each, given.arms)
+        return self.estimator(problem)
+
     def init(self, problem: Problem, key: Array) -> AgentState:
-        estimator = self.estimator(problem)
+        estimator = self._whole_estimator(problem)
         return AgentState(estimator, estimator.init(problem, key), problem.function_class)
 
     def act(self, state: AgentState, offer: Offer, key: Array) -> tuple[Array, AgentState]:

@@ -4,8 +4,9 @@ from typing import Any
 
 from jax import Array
 
-from eluderjax import checks, inference
+from eluderjax import checks
 from eluderjax.agents.rule import AgentState, Rule
+from eluderjax.inference.defaults import defaults
 from eluderjax.protocols import Offer, Posterior, Problem
 
 
@@ -13,7 +14,9 @@ class Thompson(Rule):
     """Draw one θ from the posterior, and play the action that is best for it (Thompson 1933).
 
     Args:
-        posterior: the default is the exact posterior under the problem's prior.
+        posterior: the default is exact for linear and finite classes and for independent arms.
+            For a GLM it is `LaplacePosterior`, and for a parametric class `Ensemble`, or under
+            Bernoulli or Poisson noise `Langevin`.
     """
 
     posterior: Posterior | None = None
@@ -24,8 +27,7 @@ class Thompson(Rule):
             checks.methods("posterior", self.posterior, required, "GaussianPosterior()")
 
     def estimator(self, problem: Problem) -> Any:
-        return inference.GaussianPosterior() if self.posterior is None else self.posterior
+        return defaults(problem).posterior if self.posterior is None else self.posterior
 
     def _scores(self, state: AgentState, offer: Offer, key: Array) -> Array:
-        theta = state.estimator.sample(state.belief, key)
-        return state.function_class.mean(theta, offer.features)
+        return self._predict(state, state.estimator.sample(state.belief, key), offer)

@@ -1,7 +1,42 @@
 """Function classes, priors and noise models: the parts of a problem."""
 
+from eluderjax.classes.catalogue import (
+    Grid,
+    Indicators,
+    Intervals,
+    Parities,
+    RandomTable,
+    ReLU,
+    Thresholds,
+)
+from eluderjax.classes.finite import Arms, Finite
+from eluderjax.classes.glm import GLM, Disjoint
+from eluderjax.classes.independent import BetaPrior, FinitePrior, NormalPrior
 from eluderjax.classes.linear import Linear
-from eluderjax.classes.noise import GaussianNoise, UniformNoise
+from eluderjax.classes.noise import BernoulliNoise, GaussianNoise, PoissonNoise, UniformNoise
+from eluderjax.classes.parametric import Parametric
 from eluderjax.classes.priors import GaussianPrior
 
-__all__ = ["GaussianNoise", "GaussianPrior", "Linear", "UniformNoise"]
+__all__ = [
+    "GLM",
+    "Arms",
+    "BernoulliNoise",
+    "BetaPrior",
+    "Disjoint",
+    "Finite",
+    "FinitePrior",
+    "GaussianNoise",
+    "GaussianPrior",
+    "Grid",
+    "Indicators",
+    "Intervals",
+    "Linear",
+    "NormalPrior",
+    "Parametric",
+    "Parities",
+    "PoissonNoise",
+    "RandomTable",
+    "ReLU",
+    "Thresholds",
+    "UniformNoise",
+]

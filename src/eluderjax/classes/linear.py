@@ -23,6 +23,11 @@ def check_dim(dim: Any) -> int:
     return dim
 
 
+def log_cover(dim: int, reach: Any, alpha: Any) -> Array:
+    """d ln(1 + 2·reach/α): the log size of an α-cover of a ball of that radius."""
+    return dim * jnp.logaddexp(0.0, jnp.log(2 * reach) - jnp.log(alpha))
+
+
 class Linear(Piece):
     """The functions f_θ(x) = θᵀx with ‖θ‖ ≤ S, on features with ‖x‖ ≤ γ.
 
@@ -54,4 +59,4 @@ class Linear(Piece):
 
     def log_covering_number(self, alpha: Any) -> Array:
         """d ln(1 + 2Sγ/α), an upper bound on ln N(α)."""
-        return self.dim * jnp.logaddexp(0.0, jnp.log(2 * self.range()[1]) - jnp.log(alpha))
+        return log_cover(self.dim, self.range()[1], alpha)

@@ -1,11 +1,17 @@
-"""Additive noise on rewards."""
+"""The law of a reward, given its mean.
+
+The log-likelihood of a mean is −deviance(reward, mean) / (2·dispersion), up to a constant.
+"""
 
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from eluderjax import checks, random
+from eluderjax.classes import divergences, variates
+from eluderjax.errors import InputError
 from eluderjax.piece import Piece
 
 NOISELESS_SD = 1e-3
@@ -29,6 +35,17 @@ class GaussianNoise(_Additive):
     def sample(self, mean: Array, key: Array) -> Array:
         return mean + self.sd * random.normal(key)
 
+    @property
+    def dispersion(self) -> Any:
+        return self.sd**2
+
+    def deviance(self, observed: Array, mean: Array) -> Array:
+        return (observed - mean) ** 2
+
+    def rules_out(self, observed: Array, mean: Array) -> Array:
+        """Whether rewards that average `observed` are impossible under this mean."""
+        return (self.sd == 0) & (observed != mean)
+
 
 class UniformNoise(_Additive):
     """Bounded noise: uniform on ±√3·sd, which has variance sd² and is sd-sub-Gaussian."""
@@ -37,7 +54,83 @@ class UniformNoise(_Additive):
         return mean + self.sd * (3**0.5 * (2 * random.uniform(key) - 1))
 
 
+class Counting(Piece):
+    """Noise whose rewards and means lie between 0 and `most`."""
+
+    dispersion = 1.0
+    most = np.inf
+
+    def admits(self, values: Any) -> Any:
+        return (values >= 0) & (values <= self.most)
+
+    def rules_out(self, observed: Array, mean: Array) -> Array:
+        """Whether rewards that average `observed` are impossible under this mean."""
+        return ((mean == 0) | (mean == self.most)) & (observed != mean)
+
+    def require(self, what: str, values: Any) -> None:
+        """Refuse means or rewards outside the model, if they are known."""
+        if checks.traced(values):
+            return
+        values = np.asarray(values)
+        if (outside := ~self.admits(values)).any():
+            name = type(self).__name__.removesuffix("Noise")
+            wanted = "at least 0" if np.isinf(self.most) else f"in [0, {self.most:g}]"
+            raise InputError(
+                f"under {name} noise {what} must be {wanted}, but one is {values[outside][0]:g}."
+            )
+
+
+class BernoulliNoise(Counting):
+    """A reward of 1 with the mean as its probability, and otherwise 0. It is ½-sub-Gaussian."""
+
+    most = 1.0
+    sub_gaussian = 0.5
+
+    def sample(self, mean: Array, key: Array) -> Array:
+        return jnp.where(self.admits(mean), (random.uniform(key) < mean).astype(float), jnp.nan)
+
+    def deviance(self, observed: Array, mean: Array) -> Array:
+        return 2 * divergences.bernoulli(observed, mean)
+
+
+class PoissonNoise(Counting):
+    """A Poisson count. It is not sub-Gaussian, so no radius that rests on a σ applies to it."""
+
+    @property
+    def sub_gaussian(self) -> Any:
+        raise InputError(
+            "Poisson noise is not sub-Gaussian, so it has no σ for this estimator. Use Thompson "
+            "sampling or KL-UCB, or choose the estimator's `radius`, `beta` or `noise_sd` yourself."
+        )
+
+    def sample(self, mean: Array, key: Array) -> Array:
+        return variates.poisson(key, jnp.asarray(mean, float))
+
+    def deviance(self, observed: Array, mean: Array) -> Array:
+        return 2 * divergences.poisson(observed, mean)
+
+
 def assumed_sd(noise: Any, override: Any) -> Array:
     """The σ that an estimator works with. It divides by σ, so zero becomes `NOISELESS_SD`."""
     sd = jnp.asarray(noise.sub_gaussian if override is None else override, float)
     return jnp.where(sd > 0, sd, NOISELESS_SD)
+
+
+def assumed_noise(noise: Any, override: Any, *, noiseless: bool = False) -> Any:
+    """The likelihood that an estimator works with: the problem's if it counts, else a Gaussian.
+
+    `override` is the estimator's own `noise_sd`. It may be 0 only if `noiseless`.
+    """
+    if override is None and isinstance(noise, Counting):
+        return noise
+    if noiseless:
+        return GaussianNoise(noise.sub_gaussian if override is None else override)
+    return GaussianNoise(assumed_sd(noise, override))
+
+
+def admitted(noise: Any, reward: Any) -> Array:
+    """The reward. One outside the model is an error or, while traced, NaN, which fails the run."""
+    if not isinstance(noise, Counting):
+        return jnp.asarray(reward, float)
+    noise.require("rewards", reward)
+    return jnp.where(noise.admits(reward), jnp.asarray(reward, float), jnp.nan)

@@ -9,7 +9,7 @@ from eluderjax import checks
 from eluderjax.classes.ball import sample_gaussian
 from eluderjax.classes.linear import check_dim
 from eluderjax.errors import InputError
-from eluderjax.factor import Factor
+from eluderjax.factor import Factor, matmul
 from eluderjax.piece import Piece, derived, static
 
 NORM_TAIL = 0.01  # with no norm bound, S is the 0.99 quantile of ‖θ‖
@@ -81,6 +81,11 @@ class GaussianPrior(Piece):
         """The variance of a coordinate, averaged over the coordinates, before any cut."""
         return self._mean_variance
 
+    def moments(self, features: Any) -> tuple[Array, Array]:
+        """The mean and the variance of θᵀx for each row x, before any cut."""
+        factor = self.factor()
+        return matmul(features, factor.mean()), factor.variances(features)
+
     def default_norm_bound(self) -> Any:
         """S: `norm_bound`, or without one the 0.99 quantile of ‖θ‖, to within 1%."""
         return self._reach
@@ -102,14 +107,17 @@ def _check_covariance(covariance: np.ndarray) -> None:
 
 
 def _norm_quantile(mean: Any, covariance: Any) -> Any:
-    """The norm that N(mean, covariance) exceeds with probability `NORM_TAIL`.
+    weights, axes = checks.namespace(mean, covariance).linalg.eigh(covariance)
+    return norm_quantile((axes * mean[:, None]).sum(0), weights)
+
+
+def norm_quantile(means: Any, weights: Any) -> Any:
+    """The norm exceeded with probability `NORM_TAIL`, for independent N(means, weights).
 
     ‖θ‖² is a weighted sum of non-central χ² terms, whose cumulant function K is known. This
     inverts Barndorff-Nielsen's saddlepoint formula for the tail by bisection.
     """
-    xp = checks.namespace(mean, covariance)
-    weights, axes = xp.linalg.eigh(covariance)
-    shifts = (axes * mean[:, None]).sum(0) ** 2
+    xp, shifts = checks.namespace(means, weights), means**2
     wanted = 2.3263478740408408  # the normal quantile of 1 − NORM_TAIL
     # K''(0)·s² ≤ w² below, so the saddlepoint s lies under both of these.
     variance = (2 * weights**2 + 4 * weights * shifts).sum()

@@ -1,6 +1,5 @@
 """Action sets: preparing a user's table, drawing features, and choosing subsets."""
 
-import os
 from typing import Any
 
 import jax
@@ -10,21 +9,16 @@ from jax import Array
 
 from eluderjax import checks, random, tables
 from eluderjax.errors import InputError
+from eluderjax.tables.table import as_table
 
 
 def split_table(features: Any, means: Any) -> tuple[Any, Any]:
     """Features and means as arrays. `means` may name a column, which then is not a feature."""
-    if isinstance(features, str | os.PathLike):
-        features = tables.read(features)
-    elif hasattr(features, "columns") and not isinstance(features, tables.Table):  # a data frame
-        values = checks.array("features", features, (2,))
-        features = tables.Table(values, tuple(map(str, features.columns)))
+    features = as_table("features", features)
     if isinstance(means, str):
         if not isinstance(features, tables.Table):
             raise InputError(f"means = {means!r} names a column, so `features` must be a table.")
         features, means = features.split(means)
-    if isinstance(features, tables.Table):
-        features = features.values
     return checks.array("features", features, (2,)), checks.array("means", means, (1,))
 
 
@@ -54,3 +48,11 @@ def draw_subset(key: Array, actions: int, size: int) -> Array:
 
     inputs = (jnp.arange(actions - size, actions, dtype=jnp.int32), random.bits(key, (size,)))
     return jax.lax.scan(take, jnp.zeros(actions, bool), inputs)[1]
+
+
+def read_vector(name: str, value: Any) -> Any:
+    """A vector, which a file or a data frame may hold as one row or one column."""
+    value = as_table(name, value)
+    if isinstance(value, tables.Table) and 1 in value.values.shape:
+        value = value.values.ravel()
+    return checks.array(name, value, (1,))

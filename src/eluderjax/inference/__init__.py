@@ -3,8 +3,35 @@
 Each has `init(problem)` and `update(state, observation)`, and works alone under `jit` and `vmap`.
 """
 
+from eluderjax.inference.arm_intervals import ArmCredibleInterval, HoeffdingInterval, KLInterval
+from eluderjax.inference.arms import ArmPosterior
 from eluderjax.inference.ellipsoids import CredibleInterval, RidgeEllipsoid
+from eluderjax.inference.finite import FinitePosterior
 from eluderjax.inference.gaussian import GaussianPosterior, Ridge
-from eluderjax.inference.least_squares import LeastSquares
+from eluderjax.inference.glm import LaplacePosterior, MaximumLikelihood
+from eluderjax.inference.glm_interval import GLMInterval
+from eluderjax.inference.least_squares import LeastSquares, OuterEllipsoid
+from eluderjax.inference.mcmc import MCMC
+from eluderjax.inference.parametric import Ensemble, GradientFit, Langevin, Linearized
 
-__all__ = ["CredibleInterval", "GaussianPosterior", "LeastSquares", "Ridge", "RidgeEllipsoid"]
+__all__ = [
+    "MCMC",
+    "ArmCredibleInterval",
+    "ArmPosterior",
+    "CredibleInterval",
+    "Ensemble",
+    "FinitePosterior",
+    "GLMInterval",
+    "GaussianPosterior",
+    "GradientFit",
+    "HoeffdingInterval",
+    "KLInterval",
+    "Langevin",
+    "LaplacePosterior",
+    "LeastSquares",
+    "Linearized",
+    "MaximumLikelihood",
+    "OuterEllipsoid",
+    "Ridge",
+    "RidgeEllipsoid",
+]

@@ -65,13 +65,19 @@ class _Ellipsoid(Piece):
         """The centre θ̂, [d]."""
         return state.belief.factor.mean()
 
+    def scores(self, state: EllipsoidState, theta: Array, offer: Offer) -> Array:
+        return matmul(offer.features, theta)
+
+    def width_kind(self, problem: Problem) -> str:
+        return "exact"
+
     def bounds(self, state: EllipsoidState, offer: Offer) -> tuple[Array, Array]:
         """The lower and the upper bound on each offered action's mean."""
         if state.tracked is None:
             means = matmul(offer.features, self.estimate(state))
             variances = state.belief.factor.variances(offer.features)
         else:
-            means, variances = state.tracked.at(offer.ids)
+            means, variances = state.tracked.at(offer)
         reach = _radius(state) * jnp.sqrt(variances)
         return means - reach, means + reach
 
@@ -176,10 +182,12 @@ class CredibleInterval(_Ellipsoid):
         )
 
     def _start(self, problem: Problem) -> tuple[GaussianState, Radius]:
-        belief = GaussianPosterior(self.prior, self.noise_sd).init(problem)
+        return GaussianPosterior(self.prior, self.noise_sd).init(problem), self.radius(problem)
+
+    def radius(self, problem: Problem) -> Radius:
         if self.beta is not None:
-            return belief, Radius(constant=self.beta)
+            return Radius(constant=self.beta)
         if problem.offered is None:
             raise InputError("β_t needs the number of actions: set the problem's `offered`.")
         constant = 2 * (math.log(problem.offered * math.pi**2 / 6) + log_inverse(self.delta))
-        return belief, Radius(per_log_round=4.0, constant=constant)
+        return Radius(per_log_round=4.0, constant=constant)

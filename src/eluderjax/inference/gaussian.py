@@ -9,9 +9,10 @@ from eluderjax import checks, classes
 from eluderjax.classes.ball import sample_gaussian
 from eluderjax.classes.noise import assumed_sd
 from eluderjax.errors import InputError
-from eluderjax.factor import Change, Factor
+from eluderjax.factor import Change, Factor, matmul
+from eluderjax.inference.model import class_of, gaussian_prior
 from eluderjax.piece import Piece
-from eluderjax.protocols import Observation, Problem
+from eluderjax.protocols import Observation, Offer, Problem
 
 
 class GaussianState(NamedTuple):
@@ -28,17 +29,15 @@ class GaussianState(NamedTuple):
         return self._replace(factor=factor), change
 
 
-def linear_class(estimator: object, problem: Problem) -> classes.Linear:
-    """The problem's class, which `estimator` needs to be linear."""
-    if not isinstance(problem.function_class, classes.Linear):
-        raise InputError(
-            f"{type(estimator).__name__} needs a linear class, but the problem's is "
-            f"{type(problem.function_class).__name__}. Give the agent an estimator for that class."
-        )
-    return problem.function_class
-
-
 class _Gaussian(Piece):
+    """In any other class on features, these estimators take the means for linear all the same."""
+
+    def _dim(self, problem: Problem) -> int:
+        return class_of(self, problem, classes.Linear, classes.GLM, classes.Parametric).dim
+
+    def scores(self, state: GaussianState, theta: Array, offer: Offer) -> Array:
+        return matmul(offer.features, theta)
+
     def update(
         self, state: GaussianState, observation: Observation, key: Array | None = None
     ) -> GaussianState:
@@ -79,7 +78,7 @@ class Ridge(_Gaussian):
         )
 
     def init(self, problem: Problem, key: Array | None = None) -> GaussianState:
-        dim = linear_class(self, problem).dim
+        dim = self._dim(problem)
         sd = assumed_sd(problem.noise, self.noise_sd)
         if self.regularization is not None:
             pivot = jnp.sqrt(self.regularization) / sd
@@ -105,17 +104,11 @@ class GaussianPosterior(_Gaussian):
     noise_sd: Any = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.prior, classes.GaussianPrior | None):
-            raise InputError(f"prior must be a GaussianPrior, not {type(self.prior).__name__}.")
+        checks.instance("prior", self.prior, classes.GaussianPrior, optional=True)
         self._set(noise_sd=checks.number("noise_sd", self.noise_sd, zero=True, optional=True))
 
     def init(self, problem: Problem, key: Array | None = None) -> GaussianState:
-        dim = linear_class(self, problem).dim
-        prior = problem.prior if self.prior is None else self.prior
-        if not isinstance(prior, classes.GaussianPrior):
-            raise InputError("give GaussianPosterior a `prior`: the problem's is not Gaussian.")
-        if prior.dim != dim:
-            raise InputError(f"the prior has dim = {prior.dim}, but there are {dim} features.")
+        prior = gaussian_prior(self, problem, self._dim(problem))
         bound = None if prior.norm_bound is None else jnp.asarray(prior.norm_bound, float)
         return GaussianState(prior.factor(), assumed_sd(problem.noise, self.noise_sd), bound)
 

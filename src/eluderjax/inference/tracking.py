@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from eluderjax.branch import rarely
 from eluderjax.factor import UNROLLED_DIM, Change, Factor, matmul
+from eluderjax.protocols import Offer
 
 REFRESH_ROUNDS = 64
 REFRESH_FALL = 2.0**-10
@@ -37,11 +37,9 @@ class Tracked(NamedTuple):
         followed = Tracked(means, self.floors, margins)
         return rarely(stale, lambda: Tracked.fresh(factor, actions), followed)
 
-    def at(self, ids: Array) -> tuple[Array, Array]:
-        """The means and the variances of these actions."""
-        if isinstance(ids, np.ndarray) and np.array_equal(ids, np.arange(len(self.means))):
-            return self.means, self.floors + self.margins  # XLA would not see that through
-        return self.means[ids], self.floors[ids] + self.margins[ids]
+    def at(self, offer: Offer) -> tuple[Array, Array]:
+        """The means and the variances of the offered actions."""
+        return offer.pick(self.means), offer.pick(self.floors) + offer.pick(self.margins)
 
 
 def _project(actions: Array, direction: Array) -> Array:

@@ -21,7 +21,8 @@ _LIBRARIES = ("eluderjax", "jax", "jaxlib", "numba", "numpy")
 
 def kind_of(cls: type) -> str:
     """A class's name in snake case, with acronyms split: GPUCB is gp_ucb."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=UCB$)", "_", cls.__name__).lower()
+    name = cls.__name__.replace("ReLU", "Relu")
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=UCB$|[A-Z][a-z])", "_", name).lower()
 
 
 def describe(value: Any, arrays: dict[str, np.ndarray], within: tuple[int, ...] = ()) -> Any:

@@ -19,14 +19,17 @@ class Layout(NamedTuple):
     names: list[str] | None
     body: list[Row]  # of equal length, without the name column
     positions: list[int]  # where each column of the body stands in the file, from 1
+    classes: list[str] | None  # the cells of the label column
 
 
-def find_layout(rows: list[Row], header: bool | None, name_column: bool | str | None) -> Layout:
+def find_layout(
+    rows: list[Row], header: bool | None, name_column: bool | str | None, label_column: str | None
+) -> Layout:
     rows = [row for row in rows if _filled(row)]
     titles = _count_titles(rows)
     rows = rows[titles:]
     if not rows:
-        raise InputError("it has no rows of numbers, so there are no actions.")
+        raise InputError("it has no rows of numbers, so there are no actions or functions.")
     positions = sorted({i for row in rows for i, cell in enumerate(row.cells) if cell != ""})
     rows = _square(rows, positions)
     labels = None
@@ -35,21 +38,45 @@ def find_layout(rows: list[Row], header: bool | None, name_column: bool | str | 
         labels[0] = labels[0].removeprefix("#").strip() or labels[0]
         if not rows:
             raise InputError("it has a header and no rows of numbers, so there are no actions.")
-    names = None
-    where = _find_names(rows, labels, name_column)
-    if where is not None:
-        names = [_label(row.cells.pop(where)) for row in rows]
+
+    def take(where: int) -> list[str]:
         del positions[where]
         if labels:
             del labels[where]
+        return [_label(row.cells.pop(where)) for row in rows]
+
+    names = classes = None
+    if label_column is not None:
+        classes = take(find_column(label_column, labels))
+        for row, cell in zip(rows, classes, strict=True):
+            if cell in ("", "NA", "NaN", "nan") or (cell[0] == "#" and numbers.is_missing(cell)):
+                raise InputError(f"line {row.line} has no label. Fill it in, or delete the row.")
+    where = _find_names(rows, labels, name_column) if positions else None
+    if where is not None:
+        names = take(where)
         if name_column is None and _TOTAL.fullmatch(names[-1]):
             raise InputError(
                 f"line {rows[-1].line}: the last row is named {names[-1]!r}, like a summary. "
-                "Delete it, or set name_column = true if it is an action."
+                "Delete it, or set name_column = true if it is data."
             )
     if not positions:
         raise InputError("it has no column of numbers.")
-    return Layout(titles, labels, names, rows, [position + 1 for position in positions])
+    return Layout(titles, labels, names, rows, [position + 1 for position in positions], classes)
+
+
+def find_column(column: str, labels: Sequence[str] | None) -> int:
+    """The index of a column. Its case matters only between namesakes."""
+    if labels is None:
+        raise InputError(f"there is no column {column!r}, because the table has no header.")
+    wanted = numbers.clean(column)
+    found = [i for i, label in enumerate(labels) if label == wanted] or [
+        i for i, label in enumerate(labels) if label.casefold() == wanted.casefold()
+    ]
+    if not found:
+        raise unknown("column", column, labels)
+    if len(found) > 1:
+        raise InputError(f"{len(found)} columns are called {column!r}. Rename all but one.")
+    return found[0]
 
 
 def _filled(row: Row) -> list[Cell]:
@@ -120,7 +147,7 @@ def _has_header(rows: list[Row]) -> bool:
         return True
     if cells[0] == "" and _counts_from(cells[1:], 0):  # pandas, with its index
         return True
-    cure = "Set header = true if it names the columns, or header = false if it is an action."
+    cure = "Set header = true if it names the columns, or header = false if it is data."
     text = next(filter(numbers.is_text, cells), None)
     if text is not None:
         raise InputError(f"line {line}: the first row mixes text ({text!r}) and numbers. {cure}")
@@ -148,7 +175,7 @@ def _find_names(rows: list[Row], labels: list[str] | None, option: bool | str | 
     if len(rows[0].cells) > 1 and (unlabelled or (counting and len(first) > 2)):
         what = f"counts up from {_label(first[0])}" if counting else "has no label"
         raise InputError(
-            f"the first column {what}. Set name_column = true if it numbers the actions, or "
-            "name_column = false if it is a feature."
+            f"the first column {what}. Set name_column = true if it numbers the rows, or "
+            "name_column = false if it is data."
         )
     return None

@@ -4,13 +4,14 @@ import dataclasses
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from eluderjax import checks, text
-from eluderjax.errors import InputError, unknown
+from eluderjax.errors import InputError
 from eluderjax.tables import formats, numbers
-from eluderjax.tables.layout import Layout, find_layout
+from eluderjax.tables.layout import Layout, find_column, find_layout
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -21,6 +22,10 @@ class Table:
     columns: tuple[str, ...] | None = None
     names: tuple[str, ...] | None = None
     skipped: int = 0  # title rows above the table
+    labels: tuple[str, ...] | None = None  # the cells of `label_column`
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.values, dtype, copy=copy)
 
     def __str__(self) -> str:
         rows, columns = self.values.shape
@@ -29,24 +34,16 @@ class Table:
             "a header" if self.columns else "no header",
             "a name column" if self.names else "no name column",
         ]
+        if self.labels:
+            parts.append("a label column")
         if self.skipped:
             parts.append(f"{self.skipped} title row{'s' * (self.skipped != 1)} skipped")
         return ", ".join(parts)
 
     def split(self, column: str) -> tuple["Table", np.ndarray]:
-        """The table without a column, and that column. Its case matters only between namesakes."""
-        if self.columns is None:
-            raise InputError(f"there is no column {column!r}, because the table has no header.")
-        wanted = numbers.clean(column)
-        found = [i for i, label in enumerate(self.columns) if label == wanted] or [
-            i for i, label in enumerate(self.columns) if label.casefold() == wanted.casefold()
-        ]
-        if not found:
-            raise unknown("column", column, self.columns)
-        if len(found) > 1:
-            raise InputError(f"{len(found)} columns are called {column!r}. Rename all but one.")
-        (at,) = found
-        labels = self.columns[:at] + self.columns[at + 1 :]
+        """The table without a column, and that column."""
+        at = find_column(column, self.columns)
+        labels = tuple(label for i, label in enumerate(self.columns or ()) if i != at)
         rest = dataclasses.replace(self, values=np.delete(self.values, at, axis=1), columns=labels)
         return rest, self.values[:, at]
 
@@ -58,6 +55,7 @@ def read(
     name_column: bool | str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    label_column: str | None = None,
 ) -> Table:
     """Read a CSV, TSV, XLSX or NPY file. The format is told from the content.
 
@@ -70,6 +68,7 @@ def read(
         name_column: whether the first column names the rows, or the label of the one that does.
         decimal: "." or ",".
         sheet: the name of a workbook's sheet.
+        label_column: a column of classes, in text or numbers, to take out as `labels`.
     """
     if header is not None:
         checks.flag("header", header)
@@ -86,15 +85,25 @@ def read(
         elif sheet is not None:
             raise InputError("`sheet` is set, but the file is not a workbook.")
         elif data.startswith(b"\x93NUMPY"):
-            return _from_array(formats.read_npy(data), header, name_column)
+            return _from_array(formats.read_npy(data), header or label_column, name_column)
         else:
             rows, delimiter = formats.read_delimited(text.decode(data), decimal)
-        return _from_layout(find_layout(rows, header, name_column), decimal, delimiter)
+        layout = find_layout(rows, header, name_column, label_column)
+        return _from_layout(layout, decimal, delimiter)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _from_array(values: np.ndarray, header: bool | None, name_column: bool | str | None) -> Table:
+def as_table(name: str, value: Any) -> Any:
+    """A path or a data frame as a `Table`. Anything else is left as it is."""
+    if isinstance(value, str | os.PathLike):
+        return read(value)
+    if hasattr(value, "columns") and not isinstance(value, Table):
+        return Table(checks.array(name, value, (2,)), tuple(map(str, value.columns)))
+    return value
+
+
+def _from_array(values: np.ndarray, header: Any, name_column: bool | str | None) -> Table:
     if header or name_column:
         raise InputError("an NPY file has no header or name column. Leave those options out.")
     return Table(checks.array("the array", values, (2,)))
@@ -112,8 +121,9 @@ def _from_layout(layout: Layout, decimal: str | None, delimiter: str | None) -> 
                 place = f"line {row.line}, column {layout.positions[j]}{label}"
                 raise InputError(f"{place}: {_fault(cell, mark) or _text_fault(cell, layout, j)}")
             values[i, j] = value
-    columns = tuple(layout.header) if layout.header else None
-    return Table(values, columns, tuple(layout.names) if layout.names else None, layout.titles)
+    texts = (layout.header, layout.names, layout.classes)
+    columns, names, labels = (tuple(part) if part else None for part in texts)
+    return Table(values, columns, names, layout.titles, labels)
 
 
 def _fault(cell: numbers.Cell, mark: str) -> str | None:
@@ -135,4 +145,4 @@ def _text_fault(cell: numbers.Cell, layout: Layout, column: int) -> str:
     if layout.names or not (column == 0 or layout.header):
         return f"{fault} {cure}"
     option = f'"{layout.header[column]}"' if column and layout.header else "true"
-    return f"{fault} {cure} If the column names the actions, set name_column = {option}."
+    return f"{fault} {cure} If the column names the rows, set name_column = {option}."

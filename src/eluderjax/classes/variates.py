@@ -1,0 +1,108 @@
+"""Gamma, Beta, Poisson and categorical draws from the stream of `eluderjax.random`."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from eluderjax import random
+from eluderjax.branch import rarely
+from eluderjax.classes import divergences
+from eluderjax.factor import matmul
+
+BLOCK = 64  # a categorical draw picks a block of this many, and then a member
+SMALL_STEP = 0.1  # below this, a series replaces the cancelling terms of the gamma's test
+QUARTIC_SERIES = [(-1) ** (n + 1) / n for n in range(4, 10)]  # of (ln(1 + y) − its cubic)/y⁴
+MOST_TRIES = 64  # each is accepted with probability above 0.7, so this only ends a loop on NaN
+INVERTED_BELOW, INVERTED_TERMS = 10.0, 48
+
+
+def gamma(key: Array, shapes: Array) -> Array:
+    """Gamma(shape, 1) for a vector of shapes ≥ 1, by Marsaglia and Tsang (2000).
+
+    Try j takes its normals from `fold(key, 2j + 1)` and its uniforms from `fold(key, 2j + 2)`.
+    """
+    d = shapes - 1 / 3
+    c = 1 / jnp.sqrt(9 * d)
+
+    def attempt(carry: tuple) -> tuple:
+        tries, drawn = carry
+        y = c * random.normal(random.fold(key, 2 * tries + 1), shapes.shape)
+        u = random.uniform(random.fold(key, 2 * tries + 2), shapes.shape)
+        near = y**4 * jnp.polyval(jnp.array(QUARTIC_SERIES[::-1], y.dtype), y)
+        far = jnp.log(1 + y) - y * (1 - y * (0.5 - y / 3))
+        accepted = (y > -1) & (jnp.log(u) < 3 * d * jnp.where(jnp.abs(y) < SMALL_STEP, near, far))
+        return tries + 1, jnp.where((drawn < 0) & accepted, d * (1 + y) ** 3, drawn)
+
+    start = (jnp.int32(0), 0 * d - 1)  # NaN stays NaN
+    return jax.lax.while_loop(lambda c: (c[0] < MOST_TRIES) & jnp.any(c[1] < 0), attempt, start)[1]
+
+
+def beta(key: Array, alphas: Array, betas: Array) -> Array:
+    """Beta(α, β) for two vectors, as a ratio of gammas.
+
+    A shape a < 1 is drawn as Gamma(a + 1)·U^(1/a), with U from `fold(key, 0)`.
+    """
+    shapes = jnp.stack([alphas, betas], axis=1).ravel()
+    small = shapes < 1
+    drawn = gamma(key, shapes + small).reshape(-1, 2)
+
+    def odds() -> Array:
+        logs = jnp.log(random.uniform(random.fold(key, 0), shapes.shape)) / shapes
+        logs = jnp.where(small, logs, 0).reshape(-1, 2)
+        return jnp.exp(logs[:, 1] - logs[:, 0])
+
+    tilt = rarely(jnp.any(small), odds, jnp.ones(len(drawn), drawn.dtype))
+    return drawn[:, 0] / (drawn[:, 0] + drawn[:, 1] * tilt)
+
+
+def poisson(key: Array, mean: Array) -> Array:
+    """One Poisson count: by inversion below a mean of 10, and above by Hörmann's PTRS (1993)."""
+    low = jnp.minimum(mean, INVERTED_BELOW)
+    masses = jnp.cumprod(low / jnp.arange(1.0, INVERTED_TERMS))
+    cumulative = jnp.cumsum(jnp.concatenate([jnp.ones(1, masses.dtype), masses]))
+    count = jnp.sum(cumulative < random.uniform(key) * cumulative[-1], dtype=masses.dtype)
+    count = rarely(mean >= INVERTED_BELOW, lambda: _large_poisson(key, mean), count)
+    return jnp.where((mean >= 0) & jnp.isfinite(mean), count, jnp.nan)
+
+
+def _large_poisson(key: Array, mean: Array) -> Array:
+    mean = jnp.where(jnp.isfinite(mean), jnp.maximum(mean, INVERTED_BELOW), INVERTED_BELOW)
+    b = 0.931 + 2.53 * jnp.sqrt(mean)
+    a, height = 0.02483 * b - 0.059, 1.1239 + 1.1328 / (b - 3.4)
+
+    def attempt(carry: tuple) -> tuple:
+        u, v = random.uniform(random.fold(key, carry[0]), (2,))
+        edge = 0.5 - jnp.abs(u - 0.5)
+        k = jnp.floor((2 * a / edge + b) * (u - 0.5) + mean + 0.43)
+        stirling = 0.5 * jnp.log(2 * math.pi * k) + (1 - 1 / (30 * k * k)) / (12 * k)
+        log_mass = -divergences.poisson(k, mean) - jnp.where(k > 0, stirling, 0)
+        return carry[0] + 1, k, (k >= 0) & (jnp.log(v * height / (a / edge**2 + b)) <= log_mass)
+
+    start = (jnp.int32(0), mean, jnp.array(False))
+    return jax.lax.while_loop(lambda c: (c[0] < MOST_TRIES) & ~c[2], attempt, start)[1]
+
+
+def categorical(key: Array, weights: Array) -> Array:
+    """An index with probability in proportion to its weight, and never one of weight 0.
+
+    The key's first uniform inverts the distribution of the blocks, and its second that within one.
+    """
+    blocks = jnp.pad(weights, (0, -len(weights) % BLOCK)).reshape(-1, BLOCK)
+    first, second = random.uniform(key, (2,))
+    block = _invert(matmul(blocks, jnp.ones(BLOCK, blocks.dtype)), first)
+    return block * BLOCK + _invert(blocks[block], second)
+
+
+def _invert(weights: Array, level: Array) -> Array:
+    count = len(weights)
+    if count <= BLOCK:
+        cumulative = matmul(weights, jnp.tri(count, dtype=weights.dtype).T)  # beats `cumsum`
+    else:
+        cumulative = jnp.cumsum(weights)
+    places = jnp.arange(count, dtype=weights.dtype)
+    # The first that reaches the level. If rounding lets none, the last that has any weight.
+    ranks = jnp.where(cumulative >= level * cumulative[-1], places, 2 * count - 1 - places)
+    rank = jnp.min(jnp.where(weights > 0, ranks, 2 * count - 1)).astype(jnp.int32)
+    return jnp.where(rank < count, rank, 2 * count - 1 - rank)

@@ -1,0 +1,74 @@
+"""The generalised linear bandit."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from eluderjax import checks, classes
+from eluderjax.classes import links
+from eluderjax.environments.base import COUNTING
+from eluderjax.environments.linear import Linear
+from eluderjax.piece import static
+
+USUAL_NOISE = {
+    "logistic": "bernoulli",
+    "probit": "bernoulli",
+    "softplus": "poisson",
+    "exponential": "poisson",
+}
+PRIOR_REACH = 7.0  # standard deviations, which no draw exceeds
+
+
+class GLM(Linear):
+    """Action x has the mean g(θᵀx), for an increasing link g.
+
+    Args:
+        link: "logistic", "probit", "softplus", "exponential", "identity", or an increasing JAX
+            function of one number.
+        noise: "bernoulli", "poisson", "gaussian" or "uniform". The default is Gaussian if
+            `noise_sd` is given. Otherwise it is Bernoulli for the first two links, Poisson for the
+            next two, and else Gaussian.
+        noise_sd: for Gaussian and uniform noise. The default is 1.
+
+    The other arguments are those of `Linear`.
+    """
+
+    noise: str | None = static(default=None)
+    noise_sd: Any = None
+    link: Any = static(default="logistic")
+
+    def _set_model(self, linear: classes.Linear) -> None:
+        function_class = classes.GLM(linear.dim, self.link, linear.norm_bound, linear.feature_bound)
+        self._set(function_class=function_class, link=function_class.link)
+        usual = USUAL_NOISE.get(self.link, "gaussian")
+        self._check_noise(usual)
+        if self.means is not None:
+            self._check_means(self.means)
+        elif self.noise in COUNTING and usual not in ("bernoulli", self.noise):
+            self._check_attainable_means()
+
+    def _check_attainable_means(self) -> None:
+        if checks.traced(self.table, self.theta, self.prior):
+            return
+        with jax.enable_x64(True), jax.ensure_compile_time_eval():
+            means = links.resolve(self.link).mean(np.array(self._attainable()))
+        self._check_means(means, "the means that this link, θ and these features can give")
+
+    def _attainable(self) -> tuple[Any, Any]:
+        """The least and the largest θᵀx of any instance."""
+        dim = self.shape[1]
+        if self.theta is not None and self.table is not None:
+            return (self.table @ self.theta).min(), (self.table @ self.theta).max()
+        if self.theta is not None:
+            reach = np.abs(self.theta).sum() / dim**0.5
+            return -reach, reach
+        limit = np.inf
+        if self.norm_bound is not None:
+            limit = self.norm_bound * self.function_class.feature_bound
+        means, variances = self.prior.moments(np.eye(dim) if self.table is None else self.table)
+        if self.table is None:
+            reach = np.abs(means).sum() / dim**0.5 + PRIOR_REACH * np.sqrt(variances.sum())
+            return -min(reach, limit), min(reach, limit)
+        spread = PRIOR_REACH * np.sqrt(variances)
+        return max((means - spread).min(), -limit), min((means + spread).max(), limit)

@@ -1,0 +1,136 @@
+"""A labelled data set as a contextual bandit."""
+
+import os
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from eluderjax import checks, classes, random, tables
+from eluderjax.environments.actions import design_matrix
+from eluderjax.environments.featured import MAX_ENTRIES
+from eluderjax.errors import InputError, size_text
+from eluderjax.piece import Piece, derived, static
+from eluderjax.protocols import Offer, Problem
+from eluderjax.tables import numbers
+from eluderjax.tables.layout import find_column
+
+
+class Labelled(Piece):
+    """Each round shows a random row of a data set. The arms are the labels, and the right one pays 1.
+
+    So regret counts mistakes. Agents are told a `classes.Disjoint` class: a model for each label.
+    Default estimators take it for logistic, and linear ones such as `LinUCB` for linear. An action's
+    id is row × the number of labels + the label's place in `names`.
+
+    Args:
+        features: [rows, d]. An array, a data frame, a `tables.Table` or a path.
+        labels: one for each row, as text or numbers; or the name of their column in `features`.
+        intercept: append a feature that is always 1.
+        standardize: give each column mean 0 and variance 1 first.
+        link: of the model that agents are told, as for `GLM`.
+        prior_variance: of each weight, in the prior that agents are told.
+
+    Attributes:
+        names: the distinct labels, sorted.
+    """
+
+    features: Any
+    labels: Any
+    intercept: bool = static(default=True)
+    standardize: bool = static(default=False)
+    link: Any = static(default="logistic")
+    prior_variance: Any = 1.0
+    names: tuple = static(init=False)
+    table: Any = derived()  # [rows, d]: the contexts as agents see them
+    prior: classes.GaussianPrior = derived()
+    function_class: classes.Disjoint = derived()
+
+    def __post_init__(self) -> None:
+        features, labels = _split(self.features, self.labels)
+        features = checks.array("features", features, (2,))
+        if features is None:
+            raise InputError("a labelled environment needs `features`.")
+        names, places = _encode(labels, len(features))
+        flags = {n: checks.flag(n, getattr(self, n)) for n in ("standardize", "intercept")}
+        table = design_matrix(features, **flags)
+        arms, (rows, dim) = len(names), table.shape
+        checks.whole("rows × labels", rows * arms, most=2**31 - 1)
+        if arms * arms * dim > MAX_ENTRIES:
+            raise InputError(
+                f"{arms:,} distinct labels are too many: an offer would need "
+                f"{size_text(4 * arms * arms * dim)}. Are the labels classes, and not measurements?"
+            )
+        variance = checks.number("prior_variance", self.prior_variance)
+        prior = classes.GaussianPrior(dim, variance=variance)
+        each = classes.GLM(
+            dim, self.link, prior.default_norm_bound(), (table**2).sum(1).max() ** 0.5
+        )
+        self._set(
+            **flags,
+            features=features,
+            labels=places,
+            link=each.link,
+            prior_variance=variance,
+            names=names,
+            table=table,
+            prior=prior,
+            function_class=classes.Disjoint(each, arms),
+        )
+
+    def draw(self, key: Array) -> tuple[()]:
+        return ()
+
+    def problem(self, instance: tuple[()], horizon: int) -> Problem:
+        noise = classes.BernoulliNoise()
+        return Problem(self.function_class, self.prior, noise, horizon, None, len(self.names))
+
+    def offer(self, instance: tuple[()], t: Array, key: Array) -> Offer:
+        row, arms = random.below(random.bits(key), len(self.table)), len(self.names)
+        features = jnp.kron(jnp.eye(arms), jnp.asarray(self.table, float)[row][None])
+        return Offer(row * arms + jnp.arange(arms, dtype=jnp.int32), features, jnp.ones(arms, bool))
+
+    def mean_rewards(self, instance: tuple[()], offer: Offer) -> Array:
+        rows, arms = jnp.divmod(offer.ids, len(self.names))
+        return (jnp.asarray(self.labels)[rows] == arms).astype(float)
+
+    def reward(self, instance: tuple[()], action: Array, mean: Array, key: Array) -> Array:
+        return mean
+
+
+def _split(features: Any, labels: Any) -> tuple[Any, Any]:
+    """The features without the labels' column, and the labels."""
+    column = labels if isinstance(labels, str) else None
+    if isinstance(features, str | os.PathLike):
+        features = tables.read(features, label_column=column)
+    if column is None:
+        return features, labels
+    if isinstance(features, tables.Table):
+        return (features, features.labels) if features.labels else features.split(column)
+    if not hasattr(features, "columns"):
+        raise InputError(f"labels = {column!r} names a column, so `features` must be a table.")
+    name = features.columns[find_column(column, list(map(str, features.columns)))]
+    return features.drop(columns=name), features[name]
+
+
+def _encode(labels: Any, rows: int) -> tuple[tuple, np.ndarray]:
+    """The distinct labels, and each row's place among them."""
+    import pandas as pd  # slow to import, and seldom needed
+
+    values = np.asarray(labels, dtype=object)
+    if values.shape not in ((rows,), (rows, 1)):
+        raise InputError(f"labels has shape {values.shape}, but `features` has {rows:,} rows.")
+    values = values.ravel()
+    if (missing := pd.isna(values)).any():
+        raise InputError(f"row {missing.argmax()}, counted from 0, has no label.")
+    texts = [str(value).strip() for value in values]
+    parsed = [numbers.parse(text, ".") for text in texts]
+    numeric = None not in parsed and not {"true", "false"} & {text.lower() for text in texts}
+    names, places = np.unique(np.array(parsed if numeric else texts), return_inverse=True)
+    if len(names) < 2:
+        raise InputError(f"every row has the label {texts[0]!r}, so there is nothing to choose.")
+    if len(names) == rows > 20:
+        raise InputError("every row has a label of its own. The labels must be classes.")
+    whole = numeric and (names == names.round()).all()
+    return tuple(map(int, names) if whole else names.tolist()), places.astype(np.int32)

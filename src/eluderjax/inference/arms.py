@@ -1,0 +1,142 @@
+"""The conjugate posterior of independent arms. It can model any fixed actions."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from eluderjax import checks, classes, random
+from eluderjax.classes import variates
+from eluderjax.classes.noise import admitted, assumed_noise, assumed_sd
+from eluderjax.errors import InputError
+from eluderjax.inference.data import Counts, count_fixed_actions
+from eluderjax.inference.model import is_linear
+from eluderjax.piece import Piece
+from eluderjax.protocols import Observation, Offer, Problem
+
+PRIOR_DRAWS = 256
+FLAT_RATE = 1e-6  # of the Gamma(1, rate) prior on a Poisson mean
+
+
+class ArmState(NamedTuple):
+    counts: Counts
+    noise: Any
+    terms: tuple[Array, ...]  # the estimator's settings; for a posterior, its prior's two vectors
+
+
+class ArmEstimator(Piece):
+    def update(
+        self, state: ArmState, observation: Observation, key: Array | None = None
+    ) -> ArmState:
+        """Add one observation."""
+        reward = admitted(state.noise, observation.reward)
+        return state._replace(counts=state.counts.add(observation.id, reward))
+
+    def scores(self, state: ArmState, theta: Array, offer: Offer) -> Array:
+        return offer.pick(theta)
+
+
+class ArmPosterior(ArmEstimator):
+    """A conjugate posterior for each fixed action alone, which ignores any features.
+
+    It is Beta under Bernoulli noise, Gamma from a flat prior under Poisson noise, and otherwise
+    normal. Where the problem is not one of independent arms, the default prior is Beta(1, 1), or
+    the normal with the moments of each action's mean under the problem's prior. Those are exact for
+    a linear class, and otherwise come from 256 draws.
+
+    Args:
+        prior: a `classes.BetaPrior` or a `classes.NormalPrior`, in place of the problem's.
+        noise_sd: assume Gaussian noise with this σ.
+    """
+
+    prior: Any = None
+    noise_sd: Any = None
+
+    def __post_init__(self) -> None:
+        checks.instance("prior", self.prior, classes.BetaPrior, classes.NormalPrior, optional=True)
+        self._set(noise_sd=checks.number("noise_sd", self.noise_sd, zero=True, optional=True))
+
+    def init(self, problem: Problem, key: Array | None = None) -> ArmState:
+        like = np.zeros(count_fixed_actions(self, problem))
+        noise, prior = assumed_noise(problem.noise, self.noise_sd), self.prior
+        bernoulli = isinstance(noise, classes.BernoulliNoise)
+        if isinstance(prior, classes.NormalPrior):
+            noise = classes.GaussianNoise(assumed_sd(problem.noise, self.noise_sd))
+        elif prior is not None and not bernoulli:
+            raise InputError(f"a Beta prior needs Bernoulli noise, not {type(noise).__name__}.")
+        elif prior is None and isinstance(noise, classes.PoissonNoise):
+            return ArmState(Counts.empty(len(like)), noise, (jnp.ones(()), jnp.array(FLAT_RATE)))
+        elif prior is None:
+            kind = classes.BetaPrior if bernoulli else classes.NormalPrior
+            if isinstance(problem.function_class, classes.Arms) and isinstance(problem.prior, kind):
+                prior = problem.prior
+            else:
+                prior = classes.BetaPrior() if bernoulli else _matching_prior(problem)
+        terms = tuple(jnp.asarray(part, float) for part in prior.entries(like))
+        return ArmState(Counts.empty(len(like)), noise, terms)
+
+    def estimate(self, state: ArmState) -> Array:
+        """Each arm's posterior mean, [K]."""
+        return moments(state)[0]
+
+    def variances(self, state: ArmState) -> Array:
+        """Each arm's posterior variance, [K]."""
+        return moments(state)[1]
+
+    def sample(self, state: ArmState, key: Array) -> Array:
+        """One draw of all the arms' means, [K]."""
+        first, second = _parameters(state)
+        if isinstance(state.noise, classes.BernoulliNoise):
+            return variates.beta(key, first, second)
+        if isinstance(state.noise, classes.PoissonNoise):
+            return variates.gamma(key, first) / second
+        return first + jnp.sqrt(second) * random.normal(key, first.shape)
+
+
+def _parameters(state: ArmState) -> tuple[Array, Array]:
+    """α and β of a Beta, the shape and the rate of a Gamma, or a normal's mean and variance."""
+    (first, second), counts = state.terms[:2], state.counts
+    plays, means = counts.weights, counts.means
+    if isinstance(state.noise, classes.BernoulliNoise):
+        return first + plays * means, second + plays * (1 - means + counts.excess)
+    if isinstance(state.noise, classes.PoissonNoise):
+        return first + plays * means, second + plays
+    precision = plays / state.noise.dispersion
+    variance = 1 / (1 / second + precision)
+    return first + (means - first) * (precision * variance), variance
+
+
+def moments(state: ArmState) -> tuple[Array, Array]:
+    """Each arm's posterior mean and variance."""
+    first, second = _parameters(state)
+    if isinstance(state.noise, classes.BernoulliNoise):
+        total = first + second
+        return first / total, (first / total) * (second / total) / (total + 1)
+    if isinstance(state.noise, classes.PoissonNoise):
+        return first / second, first / second**2
+    return first, second
+
+
+def _matching_prior(problem: Problem) -> classes.NormalPrior:
+    function_class, prior = problem.function_class, problem.prior
+    actions = jnp.asarray(problem.actions, float)
+    if is_linear(function_class) and isinstance(prior, classes.GaussianPrior):
+        mean, variance = prior.moments(actions)
+        return classes.NormalPrior(mean, jnp.maximum(variance, 2 * checks.SMALLEST))
+    if not hasattr(prior, "sample"):
+        raise InputError("give ArmPosterior a `prior`: the problem has none to draw from.")
+    independent = isinstance(prior, classes.BetaPrior | classes.NormalPrior)
+    like = [getattr(function_class, "parameters", np.zeros(len(actions)))] * independent
+
+    def add(running: tuple, number: Array) -> tuple[tuple, None]:
+        theta = prior.sample(random.fold(random.or_default(None), number), *like)
+        gap, share = function_class.mean(theta, actions) - running[0], 1 / number.astype(float)
+        return (running[0] + share * gap, (1 - share) * (running[1] + share * gap**2)), None
+
+    zeros = jnp.zeros(len(actions))
+    mean, variance = jax.lax.scan(add, (zeros, zeros), jnp.arange(1, PRIOR_DRAWS + 1))[0]
+    # A rare value, as of an indicator, may be in no draw. Its action must stay worth a try.
+    floor = jnp.maximum(jnp.max(variance) / PRIOR_DRAWS**0.5, 2 * checks.SMALLEST)
+    return classes.NormalPrior(mean, jnp.maximum(variance, floor))

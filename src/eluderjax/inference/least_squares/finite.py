@@ -1,0 +1,69 @@
+"""The exact least-squares set of a finite class."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from eluderjax import classes, random
+from eluderjax.branch import rarely
+from eluderjax.chunks import in_chunks
+from eluderjax.factor import matmul
+from eluderjax.inference.finite import Misfits
+from eluderjax.protocols import Observation, Offer
+
+
+class FiniteSet(NamedTuple):
+    """The fit stays until another is strictly better, and then is a random one of the best."""
+
+    misfits: Misfits
+    key: Array  # breaks those ties
+    fit: Array  # [] int32
+    distances: Array  # [F]: each function's squared distance from the fit, on the data
+
+    @classmethod
+    def start(cls, table: Any, noise_sd: Array, key: Array) -> "FiniteSet":
+        misfits = Misfits.start(table, classes.GaussianNoise(noise_sd))
+        zeros = jnp.zeros(len(table))
+        return cls(misfits, key, random.argmax(random.fold(key, 0), zeros), zeros)
+
+    def absorb(self, observation: Observation) -> "FiniteSet":
+        misfits = self.misfits.absorb(observation)
+        beaten = misfits.values[self.fit] > misfits.least
+        column = misfits.column(observation.id)
+
+        def refit() -> tuple[Array, Array]:
+            key = random.fold(self.key, misfits.counts.rounds)
+            fit = jnp.where(beaten, random.argmax(key, misfits.least - misfits.values), self.fit)
+            own, plays = misfits.table[fit], misfits.counts.weights
+            distances = in_chunks(
+                lambda rows: matmul((rows - own[None]) ** 2, plays), misfits.table, len(own)
+            )
+            return fit, distances
+
+        followed = self.fit, self.distances + (column - column[self.fit]) ** 2
+        return FiniteSet(misfits, self.key, *rarely(beaten | misfits.due, refit, followed))
+
+    def estimate(self) -> Array:
+        return self.fit
+
+    def scores(self, theta: Array, offer: Offer) -> Array:
+        return self.misfits.row(theta, offer)
+
+    def bounds(self, offer: Offer, beta: Array) -> tuple[Array, Array]:
+        outside = jnp.where(self.distances <= beta, 0, jnp.inf) + 0 * self.misfits.least
+
+        def reach(sign: int) -> Array:
+            def highest(ids: Array) -> Array:
+                return jnp.max(sign * self.misfits.columns[ids] - outside[None], axis=1)
+
+            return sign * in_chunks(highest, jnp.arange(len(self.misfits.columns)), len(outside))
+
+        return offer.pick(reach(-1)), offer.pick(reach(1))
+
+    def contains(self, theta: Array, beta: Array) -> Array:
+        return jax.lax.dynamic_index_in_dim(self.distances, theta, keepdims=False) <= beta
+
+    def diagnostics(self, beta: Array) -> dict[str, Array]:
+        return {"ruled_out": self.misfits.ruled_out()}

@@ -1,0 +1,55 @@
+"""The exact least-squares set of a linear class."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from eluderjax import checks
+from eluderjax.factor import Factor, matmul
+from eluderjax.inference.least_squares.convex import Shape, decompose, fit_in_ball
+from eluderjax.protocols import Observation, Offer
+
+
+class LinearSet(NamedTuple):
+    factor: Factor  # of Φ = Σ xxᵀ, with first pivots too small to matter
+    first_pivot: Array  # []
+    shape: Shape
+
+    @classmethod
+    def start(cls, function_class: Any) -> "LinearSet":
+        dim, reach = function_class.dim, jnp.asarray(function_class.feature_bound, float)
+        # Rotations need a positive diagonal. This one is below the rounding of one observation.
+        pivot = jnp.maximum(float(jnp.finfo(reach.dtype).eps) * reach, 1e-18)
+        bound = jnp.maximum(jnp.asarray(function_class.norm_bound, float), checks.SMALLEST)
+        return cls(Factor.start(pivot * jnp.eye(dim, dim + 1)), pivot, Shape.ball(dim, bound))
+
+    def absorb(self, observation: Observation) -> "LinearSet":
+        factor, _ = self.factor.absorb(observation.features, observation.reward)
+        left, lengths, axes = decompose(factor.root)
+        # Directions that only rounding has explored say nothing about the fit.
+        noise = 2 * float(jnp.finfo(lengths.dtype).eps) * math.sqrt(len(lengths)) * lengths[0]
+        seen = lengths > jnp.maximum(noise, 2 * self.first_pivot)
+        centre = fit_in_ball(
+            jnp.where(seen, lengths / lengths[0], 1),
+            jnp.where(seen, matmul(factor.target, left) / lengths[0], 0),
+            self.shape.norm_bound,
+        )
+        shape = self.shape._replace(axes=axes, lengths=lengths, centre=centre)
+        return self._replace(factor=factor, shape=shape)
+
+    def estimate(self) -> Array:
+        return self.shape.theta()
+
+    def scores(self, theta: Array, offer: Offer) -> Array:
+        return matmul(offer.features, theta)
+
+    def bounds(self, offer: Offer, beta: Array) -> tuple[Array, Array]:
+        return self.shape.bounds(offer.features, beta)
+
+    def contains(self, theta: Array, beta: Array) -> Array:
+        return self.shape.contains(theta, beta)
+
+    def diagnostics(self, beta: Array) -> dict[str, Array]:
+        return {"rounding_error": self.shape.rounding_error(beta)}

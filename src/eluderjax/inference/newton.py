@@ -1,0 +1,136 @@
+"""The mode of a GLM's posterior, by damped Newton steps: on all the data, or on one observation."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from eluderjax.factor import Factor, matmul
+from eluderjax.inference.data import Data
+from eluderjax.inference.likelihood import Likelihood
+
+HALVINGS = 60
+SCALAR_STEPS = 80
+SUFFICIENT_SHARE = 0.1  # of the decrease that the slope promises
+LEAST_CURVATURE = 1e-20
+STALE_PIVOT = 1e-3
+
+
+def tolerance(dtype: Any) -> float:
+    """A step shorter than this, in standard deviations, is the last one."""
+    return float(np.finfo(dtype).eps) ** 0.45
+
+
+class Mode(NamedTuple):
+    theta: Array  # [d]
+    factor: Factor  # of the Gaussian with this mean and the curvature there
+    converged: Array  # [] bool
+
+
+def objective(likelihood: Likelihood, prior: Factor, data: Data, theta: Array) -> Array:
+    """The terms that add up to the negative log posterior, [m + d]."""
+    losses = likelihood.loss(matmul(data.features, theta), data.counts.means)
+    pulls = (matmul(prior.root, theta) - prior.target) ** 2 / 2
+    return jnp.concatenate([data.weigh(losses), pulls])
+
+
+def find_mode(likelihood: Likelihood, prior: Factor, data: Data, last: Mode, steps: Any) -> Mode:
+    """Newton's method from `last`, halving each step until the objective falls.
+
+    The Hessian is formed in the coordinates that the last one whitens. It is near the identity
+    there, so float32 keeps its pivots.
+    """
+    features, eps = data.features, float(jnp.finfo(last.theta.dtype).eps)
+
+    def terms(theta: Array) -> Array:
+        return objective(likelihood, prior, data, theta)
+
+    def iterate(carry: tuple) -> tuple:
+        count, (theta, factor, _) = carry
+        eta = matmul(features, theta)
+        slopes, curvatures = map(data.weigh, likelihood.derivatives(eta, data.counts.means))
+        whitened = factor.whiten(jnp.concatenate([features, prior.root]))
+        weights = jnp.concatenate([curvatures, jnp.ones_like(theta)])
+        change, fresh = cholesky(matmul(whitened.T * weights[None], whitened))
+        factor = centred(matmul(change, factor.root), theta)
+        pull = matmul(matmul(prior.root, theta) - prior.target, prior.root)
+        gradient = factor.whiten((matmul(slopes, features) + pull)[None])[0]
+        step, length = -factor.solve(gradient), jnp.linalg.norm(gradient)
+        # What rounding θ and the means can do, in standard deviations.
+        blur = jnp.linalg.norm(matmul(jnp.abs(factor.root), jnp.abs(theta)))
+        blur += jnp.sqrt(data.total(data.counts.means**2) / likelihood.noise.dispersion)
+        done = (length <= tolerance(theta.dtype) + 4 * eps * blur) & fresh
+        theta = theta + _step_size(terms, theta, step, length**2, done) * step
+        return count + 1, Mode(theta, centred(factor.root, theta), done)
+
+    start = (jnp.int32(0), last._replace(converged=jnp.array(False)))
+    return jax.lax.while_loop(lambda c: (c[0] < steps) & ~c[1].converged, iterate, start)[1]
+
+
+def _step_size(terms: Any, theta: Array, step: Array, promised: Array, done: Array) -> Array:
+    before = terms(theta)
+    slack = 8 * float(jnp.finfo(theta.dtype).eps) * jnp.sum(jnp.abs(before))
+
+    def attempt(carry: tuple) -> tuple:
+        size = carry[0] / 2
+        change = jnp.sum(terms(theta + size * step) - before)
+        return size, change <= slack - SUFFICIENT_SHARE * size * promised
+
+    start = (jnp.where(done, 1, 2).astype(theta.dtype), done)
+    size, fell = jax.lax.while_loop(lambda c: ~c[1] & (c[0] > 2.0**-HALVINGS), attempt, start)
+    return jnp.where(fell, size, 0)
+
+
+def centred(root: Array, theta: Array) -> Factor:
+    return Factor.start(jnp.column_stack([root, matmul(root, theta)]))
+
+
+def cholesky(matrix: Array) -> tuple[Array, Array]:
+    """U with UᵀU = matrix, and whether no pivot lost many digits. It calls no LAPACK: see `factor`."""
+    diagonal, places = jnp.diag(matrix), jnp.arange(len(matrix))
+
+    def eliminate(rest: Array, i: Array) -> tuple[Array, Array]:
+        pivot = jnp.maximum(rest[i, i], 4 * float(jnp.finfo(rest.dtype).eps) * diagonal[i])
+        row = jnp.where(places > i, rest[i], jnp.where(places == i, pivot, 0)) / jnp.sqrt(pivot)
+        return rest - row[:, None] * row[None], row
+
+    root = jax.lax.scan(eliminate, matrix, places)[1]
+    return root, jnp.all(jnp.diag(root) ** 2 > STALE_PIVOT * diagonal)
+
+
+def absorb_at_mode(
+    likelihood: Likelihood, factor: Factor, x: Array, y: Array
+) -> tuple[Factor, Array]:
+    """The Laplace approximation to a Gaussian times one likelihood, and whether its mode was found.
+
+    Only η = θᵀx matters. Its mode is found by Newton's method, which gives way to bisection when a
+    step leaves the bracket or does not halve. The quadratic of the loss there is then absorbed.
+    """
+    whitened = factor.whiten(x[None])[0]
+    centre, variance = matmul(whitened, factor.target), matmul(whitened, whitened)
+    eps = float(jnp.finfo(centre.dtype).eps)
+
+    def examine(count: Array, eta: Array, low: Array, high: Array, last: Array) -> tuple:
+        slope, curvature = likelihood.derivatives(eta, y)
+        residual, steepness = eta - centre + variance * slope, 1 + variance * curvature
+        step = -residual / steepness
+        done = step**2 * steepness <= tolerance(eta.dtype) ** 2 * variance
+        done = jnp.isfinite(steepness) & (done | (jnp.abs(step) <= 4 * eps * jnp.abs(eta)))
+        above = jnp.where(jnp.isnan(residual), eta > centre, residual > 0)
+        low, high = jnp.where(above, low, eta), jnp.where(above, eta, high)
+        sound = (eta + step > low) & (eta + step < high) & (2 * jnp.abs(step) <= last)
+        step = jnp.where(sound | jnp.isinf(high - low), step, (low + high) / 2 - eta)
+        return done, count + 1, eta, step, low, high, slope, curvature
+
+    def advance(carry: tuple) -> tuple:
+        _, count, eta, step, low, high, *_ = carry
+        return examine(count, eta + step, low, high, jnp.abs(step))
+
+    far = jnp.full_like(centre, jnp.inf)
+    first = examine(jnp.int32(0), centre, -far, far, far)
+    outcome = jax.lax.while_loop(lambda c: ~c[0] & (c[1] < SCALAR_STEPS), advance, first)
+    done, _, eta, *_, slope, curvature = outcome
+    root = jnp.sqrt(jnp.maximum(curvature, LEAST_CURVATURE))
+    return factor.absorb(root * x, root * eta - slope / root)[0], done

@@ -1,0 +1,76 @@
+"""One estimator for each arm of a `classes.Disjoint` class."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from eluderjax import random
+from eluderjax.inference.model import scores, width_kind
+from eluderjax.piece import Piece, static
+from eluderjax.protocols import Observation, Offer, Problem
+
+_COMBINED = {"unconverged": jnp.sum, "acceptance": jnp.max}  # an idle arm accepts nothing
+
+
+def arm_problem(problem: Problem) -> Problem:
+    return dataclasses.replace(problem, function_class=problem.function_class.each)
+
+
+class PerArm(Piece):
+    """Every offer has a row for each arm, in order, and an action's id modulo `arms` is its arm."""
+
+    each: Any  # the estimator of one arm
+    function_class: Any  # the class of one arm
+    arms: int = static()
+
+    def init(self, problem: Problem, key: Array | None = None) -> Any:
+        keys = self._keys(random.or_default(key))
+        return jax.vmap(lambda key: self.each.init(arm_problem(problem), key))(keys)
+
+    def update(self, state: Any, observation: Observation, key: Array | None = None) -> Any:
+        arm = observation.id % self.arms
+        context = observation.features.reshape(self.arms, -1)[arm]
+        before = jax.tree.map(lambda leaf: leaf[arm], state)
+        after = self.each.update(before, observation._replace(features=context), key)
+        return jax.tree.map(
+            lambda leaf, old, new: leaf if new is old else leaf.at[arm].set(new),
+            state,
+            before,
+            after,
+        )
+
+    def estimate(self, state: Any) -> Any:
+        return jax.vmap(self.each.estimate)(state)
+
+    def sample(self, state: Any, key: Array) -> Any:
+        return jax.vmap(self.each.sample)(state, self._keys(key))
+
+    def scores(self, state: Any, theta: Any, offer: Offer) -> Array:
+        def score(state: Any, theta: Any, offer: Offer) -> Array:
+            return scores(self.each, self.function_class, state, theta, offer)[0]
+
+        return jax.vmap(score)(state, theta, self._split(offer))
+
+    def bounds(self, state: Any, offer: Offer) -> tuple[Array, Array]:
+        lower, upper = jax.vmap(self.each.bounds)(state, self._split(offer))
+        return lower[:, 0], upper[:, 0]
+
+    def width_kind(self, problem: Problem) -> str:
+        return width_kind(self.each, arm_problem(problem))
+
+    def diagnostics(self, state: Any) -> dict[str, Array]:
+        report = getattr(self.each, "diagnostics", None)
+        values = jax.vmap(report)(state) if report else {}
+        return {name: _COMBINED.get(name, jnp.max)(value) for name, value in values.items()}
+
+    def _keys(self, key: Array) -> Array:
+        return jax.vmap(lambda arm: random.fold(key, arm))(jnp.arange(self.arms))
+
+    def _split(self, offer: Offer) -> Offer:
+        """For each arm, an offer of its context alone."""
+        arms = jnp.arange(self.arms)
+        contexts = offer.features.reshape(self.arms, self.arms, -1)[arms, arms]
+        return Offer(offer.ids[:, None], contexts[:, None], offer.mask[:, None])
