@@ -1,5 +1,6 @@
-"""Mapping over rows a few at a time, which bounds the memory of temporaries."""
+"""Going through rows a few at a time, which bounds the memory of temporaries."""
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 CHUNK_ENTRIES = 2**16
+UNROLLED_ROWS = 16  # with 8, XLA leaves the loop unvectorised
 
 
 def in_chunks(function: Callable[[Array], Array], rows: Array, entries_per_row: int) -> Array:
@@ -18,3 +20,27 @@ def in_chunks(function: Callable[[Array], Array], rows: Array, entries_per_row: 
     padding = [(0, -count % chunks)] + [(0, 0)] * (rows.ndim - 1)
     stacked = jnp.pad(rows, padding, mode="edge").reshape(chunks, -1, *rows.shape[1:])
     return jax.lax.map(function, stacked).ravel()[:count]
+
+
+def sum_over_rows(function: Callable[..., Array], matrix: Array, *vectors: Array) -> Array:
+    """Σ_i function(matrix[i], *(vector[i] for each vector)), which is shaped like a row."""
+
+    def add(total: Array, inputs: tuple) -> tuple[Array, None]:
+        return total + function(*inputs), None
+
+    return jax.lax.scan(add, jnp.zeros_like(matrix[0]), (matrix, *vectors))[0]
+
+
+def max_over_rows(function: Callable[[Array, Array], Array], matrix: Array, vector: Array) -> Array:
+    """max_i function(matrix[i], vector[i]). XLA would store all the terms of a plain `max`."""
+    size = min(UNROLLED_ROWS, len(matrix))
+
+    def take(chunk: Array, highest: Array) -> Array:
+        # The last chunk overlaps the one before it, which does a maximum no harm.
+        rows, values = (
+            jax.lax.dynamic_slice_in_dim(x, chunk * size, size) for x in (matrix, vector)
+        )
+        rows, values = jax.lax.optimization_barrier((rows, values))
+        return functools.reduce(jnp.maximum, map(function, rows, values), highest)
+
+    return jax.lax.fori_loop(0, -(-len(matrix) // size), take, jnp.full_like(matrix[0], -jnp.inf))

@@ -36,4 +36,4 @@ def print_catalogue() -> None:
         print(title)
         for name, description in entries.items():
             first_line = description.partition("\n")[0].replace("`", "")
-            print(f"  {name:<19} {first_line}")
+            print(f"  {name:<21} {first_line}")

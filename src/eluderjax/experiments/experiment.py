@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from eluderjax import agents, checks, environments
+from eluderjax.environments.featured import Featured
 from eluderjax.errors import InputError
 from eluderjax.experiments import files
 from eluderjax.experiments.pieces import Builder, check_keys, kinds
@@ -48,13 +49,19 @@ def load(experiment: str, assignments: Iterable[str] = ()) -> Experiment:
 
 
 def _shape_note(env: Any) -> list[str]:
-    if not isinstance(env, environments.Linear) or env.features is None:
-        return []
-    actions, features = env.features.shape
-    shape = (
-        f"{actions:,} action{'s' * (actions != 1)} × {features:,} feature{'s' * (features != 1)}"
-    )
-    return [f"Playing {shape}{', and an intercept' * env.intercept}."]
+    if isinstance(env, environments.Finite) and env.table is not None:
+        return [f"Playing {_shape(env.table.table, 'function', 'action')}."]
+    if isinstance(env, environments.Labelled):
+        return [f"Playing {_shape(env.features, 'row', 'feature')}, with {len(env.names)} labels."]
+    if isinstance(env, Featured) and env.features is not None:
+        intercept = ", and an intercept" * env.intercept
+        return [f"Playing {_shape(env.features, 'action', 'feature')}{intercept}."]
+    return []
+
+
+def _shape(table: Any, *nouns: str) -> str:
+    counts = zip(table.shape, nouns, strict=True)
+    return " × ".join(f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in counts)
 
 
 def _check_layout(settings: Mapping[str, Any]) -> None:

@@ -9,6 +9,7 @@ from eluderjax import text
 from eluderjax.errors import InputError, unknown
 
 BUILT_IN = Path(__file__).with_name("builtin")
+FILES = ("features", "table", "theta", "prior", "prior_covariance")  # plain text here is a path
 # What word processors and web pages put in the place of plain characters.
 _TYPOGRAPHY = str.maketrans("“”„‘’−–\xa0\u202f\u3000", '"""\'\'--   ', "\u200b\ufeff")
 _HINTS = (
@@ -77,7 +78,7 @@ def assign(settings: dict[str, Any], assignment: str) -> None:
         )
     ((name, nested),) = nested.items()
     while nested:
-        if name == "features" and isinstance(settings.get(name), str):
+        if name in FILES and isinstance(settings.get(name), str):
             settings[name] = {"path": settings[name]}
         settings = settings.setdefault(name, {})
         if not isinstance(settings, dict):

@@ -3,18 +3,18 @@
 import importlib
 import inspect
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from eluderjax import classes, inference, tables
 from eluderjax.errors import InputError, unknown
-from eluderjax.experiments.files import Typed
+from eluderjax.experiments.files import FILES, Typed
 from eluderjax.simulation.describe import kind_of
 
-_FILES = ("features", "theta", "prior_covariance")  # arguments for which plain text is a path
-_MATRICES = ("features", "prior_covariance", "covariance")
+_MATRICES = ("features", "table", "prior_covariance", "covariance")
+_FUNCTIONS = ("function", "link")  # arguments for which module:name is a function
 _READING = ("path", "header", "name_column", "decimal", "sheet")
 
 
@@ -52,16 +52,19 @@ class Builder:
             rest = {k: value for k, value in table.items() if k != "kind" and k not in arguments}
             _check_arguments(cls, rest | arguments)
             ours = cls in known.values()
-            return cls(**arguments, **{k: self._argument(k, v, ours) for k, v in rest.items()})
+            return cls(**arguments, **{key: self._argument(key, rest, ours) for key in rest})
         except InputError as error:
             raise InputError(f"[{where}] {error}") from None
 
     def _class(self, kind: str, known: Mapping[str, type]) -> Any:
         if kind in known:
             return known[kind]
-        module, colon, name = kind.partition(":")
-        if not (colon and all(word.isidentifier() for word in (*module.split("."), name))):
+        if not _is_reference(kind):
             raise unknown("kind", kind, known)
+        return self._import(kind, "class", inspect.isclass)
+
+    def _import(self, reference: str, what: str, suggested: Callable[[Any], bool]) -> Any:
+        module, _, name = reference.partition(":")
         # They stay on the path, since the module may import its neighbours later.
         sys.path += [p for p in (str(self._folder.resolve()), str(Path.cwd())) if p not in sys.path]
         try:
@@ -69,17 +72,25 @@ class Builder:
         except (ImportError, SyntaxError) as error:
             raise InputError(f"cannot import {module!r}: {error}.") from None
         if not callable(members.get(name)):
-            raise unknown("class", name, [n for n, m in members.items() if inspect.isclass(m)])
+            raise unknown(what, name, [n for n, m in members.items() if suggested(m)])
         return members[name]
 
-    def _argument(self, key: str, value: Any, ours: bool) -> Any:
-        if ours and key in _FILES and isinstance(value, str):
+    def _argument(self, key: str, given: Mapping[str, Any], ours: bool) -> Any:
+        value = given[key]
+        if ours and key in _FUNCTIONS and isinstance(value, str) and _is_reference(value):
+            return self._import(value, "function", inspect.isfunction)
+        # Beside features, `means` names a column. A parametric θ is a table of its own arrays.
+        is_file = ours and (key in FILES or (key == "means" and "features" not in given))
+        if is_file and isinstance(value, str):
             value = {"path": value}
-        if not (isinstance(value, dict) and ("path" in value or (ours and key in _FILES))):
+        is_file = is_file and not (key == "theta" and "parameters" in given)
+        if not (isinstance(value, dict) and ("path" in value or is_file)):
             return str(value) if isinstance(value, Typed) else value
         check_keys(value, _READING)
         options = dict(value)
         path = self._path(key, options.pop("path", None))
+        if ours and key == "features" and isinstance(given.get("labels"), str):
+            options["label_column"] = str(given["labels"])
         table = tables.read(path, **options)
         self.notes.append(f"Read {path}: {table}.")
         if ours and key == "features":
@@ -101,6 +112,11 @@ class Builder:
             for spelling in (written, written.replace("\\", "/").strip())
         )
         return as_written if as_written.exists() else portable
+
+
+def _is_reference(text: str) -> bool:
+    module, colon, name = text.partition(":")
+    return bool(colon) and all(word.isidentifier() for word in (*module.split("."), name))
 
 
 def _check_arguments(cls: Any, given: Mapping[str, Any]) -> None:

@@ -8,6 +8,7 @@ from jax import Array
 
 from eluderjax import checks, classes, random
 from eluderjax.branch import rarely
+from eluderjax.chunks import sum_over_rows
 from eluderjax.classes import variates
 from eluderjax.classes.noise import admitted, assumed_noise
 from eluderjax.errors import InputError
@@ -52,17 +53,14 @@ class Misfits(NamedTuple):
         return jax.lax.dynamic_index_in_dim(self.columns, action, keepdims=False)
 
     def _recounted(self) -> Array:
-        """The values from the counts. They are relative to the best, so that close ones are small."""
+        """The values from the counts, relative to the best so that close ones are small."""
         best = self.table[jnp.argmin(self.values)]
 
-        def add(total: Array, inputs: tuple) -> tuple[Array, None]:
-            column, plays, mean, own = inputs
-            deviance = self.noise.deviance
-            return total + plays * (deviance(mean, column) - deviance(mean, own)), None
+        def excess(column: Array, plays: Array, mean: Array, own: Array) -> Array:
+            return plays * (self.noise.deviance(mean, column) - self.noise.deviance(mean, own))
 
-        start = jnp.where(jnp.isinf(self.values), jnp.inf, jnp.zeros_like(self.values))
-        inputs = (self.columns, self.counts.weights, self.counts.means, best)
-        return jax.lax.scan(add, start, inputs)[0]
+        total = sum_over_rows(excess, self.columns, self.counts.weights, self.counts.means, best)
+        return jnp.where(jnp.isinf(self.values), jnp.inf, total)
 
     def row(self, theta: Array, offer: Offer) -> Array:
         """A function's values on the offer, or NaN after a reward outside the model."""

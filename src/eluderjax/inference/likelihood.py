@@ -29,6 +29,12 @@ class Likelihood(Piece):
             return link.mean(eta) - y * link.log_mean(eta)
         return (link.mean(eta) - y) ** 2 / (2 * self.noise.dispersion)
 
+    def signal(self, y: Array) -> Array:
+        """About y² over its variance. Rounding y moves it by ε√signal standard deviations."""
+        if isinstance(self.noise, classes.GaussianNoise):
+            return y**2 / self.noise.dispersion
+        return jnp.maximum(y, 1)
+
     def derivatives(self, eta: Array, y: Array) -> tuple[Array, Array]:
         """The loss's slope, and a curvature that is never negative.
 

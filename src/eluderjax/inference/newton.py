@@ -60,7 +60,7 @@ def find_mode(likelihood: Likelihood, prior: Factor, data: Data, last: Mode, ste
         step, length = -factor.solve(gradient), jnp.linalg.norm(gradient)
         # What rounding θ and the means can do, in standard deviations.
         blur = jnp.linalg.norm(matmul(jnp.abs(factor.root), jnp.abs(theta)))
-        blur += jnp.sqrt(data.total(data.counts.means**2) / likelihood.noise.dispersion)
+        blur += jnp.sqrt(data.total(likelihood.signal(data.counts.means)))
         done = (length <= tolerance(theta.dtype) + 4 * eps * blur) & fresh
         theta = theta + _step_size(terms, theta, step, length**2, done) * step
         return count + 1, Mode(theta, centred(factor.root, theta), done)

@@ -8,35 +8,64 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from eluderjax import agents, environments, inference
-from eluderjax.inference.ellipsoids import EllipsoidState, Radius
+from eluderjax import agents, classes, environments, inference, random
+from eluderjax.inference.model import link_of
 from eluderjax.protocols import Problem
 
 _ELLIPSOIDS = (inference.RidgeEllipsoid, inference.CredibleInterval)
-_FITS = (inference.Ridge, inference.GaussianPosterior, *_ELLIPSOIDS)
+_POSTERIORS = (inference.GaussianPosterior, inference.LaplacePosterior, inference.ArmPosterior)
+_FITS = (inference.Ridge, *_POSTERIORS, *_ELLIPSOIDS)
+_SETS = (
+    *_ELLIPSOIDS,
+    inference.GLMInterval,
+    inference.HoeffdingInterval,
+    inference.KLInterval,
+    inference.LeastSquares,
+)
+_OPTIMISTS = ("UCB", "OFUL", "LinUCB", "GPUCB", "GLMUCB", "UCB1", "KLUCB")
 # Exact types, because a subclass may behave differently.
 _ESTIMATORS: dict[type, tuple[type, ...]] = {
-    agents.Thompson: (inference.GaussianPosterior,),
+    agents.Thompson: (*_POSTERIORS, inference.FinitePosterior),
     agents.Greedy: _FITS,
     agents.EpsilonGreedy: _FITS,
-    **dict.fromkeys((agents.UCB, agents.OFUL, agents.LinUCB, agents.GPUCB), _ELLIPSOIDS),
+    **{getattr(agents, name): _SETS for name in _OPTIMISTS},
 }
+_ENVIRONMENTS = (
+    environments.Linear,
+    environments.GLM,
+    environments.Finite,
+    environments.IndependentArms,
+)
 RECORDS = ("action", "reward", "width")
 
 
 class Start(NamedTuple):
-    """An estimator before any data, on the host."""
+    """An estimator and its state before any data, on the host."""
 
-    rows: np.ndarray  # [d, d + 1]
-    noise_sd: float
-    norm_bound: float | None  # the ball that draws are cut to
-    radius: Radius | None  # its norm_bound is NaN where it is the instance's own ‖θ‖
+    estimator: Any
+    state: Any  # in an ellipsoid's radius, a NaN norm_bound stands for the instance's own ‖θ‖
+
+
+class FiniteStart(NamedTuple):
+    """The state of an estimator on a finite class, without the table."""
+
+    noise: Any
+    log_prior: Any
+    setting: Any  # a posterior's scale, or a set's β
+
+
+def played(env: Any) -> Any:
+    """The environment that does the work."""
+    return env.linear if type(env) is environments.GaussianProcess else env
 
 
 def obstacle(env: Any, agent: Any, records: Mapping[str, Any]) -> str | None:
     """Why this run has no fused kernel, or None if it has one."""
-    if type(env) is not environments.Linear:
+    env = played(env)
+    if type(env) not in _ENVIRONMENTS:
         return f"the environment {type(env).__qualname__} has no fused kernel"
+    if link_of(env) not in ("identity", "logistic") or env.noise == "poisson":
+        return "the fused kernel has only the identity and logistic links, and no Poisson noise"
     for name, source in records.items():
         if source not in RECORDS:
             return f"the fused kernel records only {', '.join(RECORDS)}, and not {name!r}"
@@ -44,32 +73,64 @@ def obstacle(env: Any, agent: Any, records: Mapping[str, Any]) -> str | None:
         return None
     if type(agent) not in _ESTIMATORS:
         return f"the agent {type(agent).__qualname__} has no fused kernel"
-    kind = type(agent.estimator(shared_problem(env, 1)))
-    if kind not in _ESTIMATORS[type(agent)]:
-        return f"{type(agent).__name__} on {kind.__qualname__} has no fused kernel"
-    return None
+    problem = shared_problem(env, 1)
+    estimator = agent.estimator(problem)
+    lacking = f"{type(agent).__name__} on {type(estimator).__qualname__} has no fused kernel"
+    if type(estimator) not in _ESTIMATORS[type(agent)]:
+        return lacking
+    return lacking + limit if (limit := _limit(env, estimator, problem)) else None
 
 
-def start(env: environments.Linear, agent: Any, horizon: int) -> Start:
+def _limit(env: Any, estimator: Any, problem: Problem) -> str:
+    """What keeps the kernel from an estimator that it knows."""
+    function_class = getattr(estimator, "function_class", None) or problem.function_class
+    if isinstance(estimator, inference.LeastSquares):
+        return "" if isinstance(function_class, classes.Finite) else " unless the class is finite"
+    if isinstance(estimator, inference.ArmPosterior):
+        own = estimator.prior is not None or isinstance(env, environments.IndependentArms)
+        beta = env.noise == "bernoulli" and estimator.noise_sd is None
+        return "" if own or beta else " where its prior comes from the features or the table"
+    if not isinstance(estimator, inference.LaplacePosterior | inference.GLMInterval):
+        return ""
+    logistic = link_of(function_class) == "logistic" and env.noise == "bernoulli"
+    if not logistic or estimator.noise_sd is not None:
+        return " unless the link is logistic and the noise is Bernoulli"
+    if isinstance(estimator, inference.LaplacePosterior):
+        return " if it refits" * estimator.refit
+    if estimator.delta is not None and getattr(env, "reveal_norm", False):
+        return " with both `delta` and `reveal_norm`"
+    return " with fresh actions" * (problem.actions is None)
+
+
+def start(env: Any, agent: Any, horizon: int) -> Start:
     """Ask the estimator itself, so that defaults mean on this path what they mean on the other."""
     problem = shared_problem(env, horizon)
-    if env.reveal_norm:  # NaN marks the place where the norm would go
-        marked = jax.tree.map(lambda leaf: leaf, problem.function_class)
-        marked._set(norm_bound=math.nan)
-        problem = dataclasses.replace(problem, function_class=marked)
-    state = jax.device_get(_init(agent.estimator(problem), problem))
-    belief, radius = state, None
-    if isinstance(state, EllipsoidState):
-        belief, radius = state.belief, Radius(*map(float, state.radius))
-    bound = None if belief.norm_bound is None else float(belief.norm_bound)
-    return Start(belief.factor.rows, float(belief.noise_sd), bound, radius)
+    estimator = agent.estimator(problem)
+    if isinstance(estimator, _ELLIPSOIDS):
+        problem = dataclasses.replace(problem, actions=None)  # the kernel tracks them itself
+        if getattr(env, "reveal_norm", False):  # NaN marks the place where the norm would go
+            marked = jax.tree.map(lambda leaf: leaf, problem.function_class)
+            marked._set(norm_bound=math.nan)
+            problem = dataclasses.replace(problem, function_class=marked)
+    return Start(estimator, jax.device_get(_init(estimator, problem)))
 
 
 @jax.jit
 def _init(estimator: Any, problem: Problem) -> Any:
-    return estimator.init(problem)
+    state = estimator.init(problem)
+    if isinstance(estimator, inference.FinitePosterior):
+        return FiniteStart(state.misfits.noise, state.log_prior, state.scale)
+    if isinstance(estimator, inference.LeastSquares):
+        return FiniteStart(state.solver.misfits.noise, None, estimator.squared_radius(state))
+    return state
 
 
-def shared_problem(env: environments.Linear, horizon: int) -> Problem:
-    """What the agent is told in every instance: the problem without its actions."""
-    return Problem(env.function_class, env.prior, env.noise_model, horizon, None, env.offer_size)
+def shared_problem(env: Any, horizon: int) -> Problem:
+    """What the agent is told in every instance, with zeros for the features and a drawn table."""
+    env = played(env)
+    if isinstance(env, environments.Linear):  # without tracing, which would slow the start
+        actions = None if env.fresh else np.broadcast_to(0.0, env.shape)
+        parts = (env.function_class, env.prior, env.noise_model)
+        return Problem(*parts, horizon, actions, env.offer_size)
+    shapes = jax.eval_shape(lambda: env.draw(random.or_default(None)))
+    return env.problem(jax.tree.map(lambda leaf: np.zeros(leaf.shape), shapes), horizon)

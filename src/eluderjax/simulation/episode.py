@@ -10,6 +10,7 @@ from jax import Array
 from eluderjax import checks, random
 from eluderjax.errors import InputError
 from eluderjax.factor import kahan_add
+from eluderjax.inference import model
 from eluderjax.protocols import Observation, Offer
 from eluderjax.random import Stream
 from eluderjax.simulation import records
@@ -41,6 +42,17 @@ def repeats_of(env: Any) -> int:
 def draw(env: Any, key: random.Key) -> Any:
     shared = key._replace(instance=key.instance // repeats_of(env))
     return env.draw(random.stream(shared, 0, Stream.INSTANCE))
+
+
+def width_kind(env: Any, agent: Any) -> str:
+    """What the agent says of its widths in this environment."""
+    said = []
+
+    def ask() -> None:
+        said.append(model.width_kind(agent, env.problem(draw(env, random.key(0)), 1)))
+
+    jax.eval_shape(ask)
+    return said[0]
 
 
 class Episode:

@@ -1,6 +1,6 @@
 """What a user should know before trusting an agent's numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,14 @@ from eluderjax.agents.optimism import Optimist
 from eluderjax.factor import MEAN_TOLERANCE, VARIANCE_TOLERANCE
 from eluderjax.kernels.support import shared_problem
 from eluderjax.simulation.moments import estimate
-from eluderjax.simulation.results import Tally
+from eluderjax.simulation.results import LOW_ACCEPTANCE, Tally
 
 FALSE_ALARMS = 0.00135  # three standard errors, one-sided
+UNCONVERGED_SHARE = 0.01
 
 
-def findings(env: Any, agent: Any, tally: Tally, instances: int, dtype: str) -> Iterator[str]:
+def findings(env: Any, agent: Any, tally: Tally, settings: Mapping[str, Any]) -> Iterator[str]:
+    instances, dtype = settings["instances"], settings["dtype"]
     if tally.failures:
         yield (
             f"{tally.failures:,} of {instances:,} instances met a non-finite value or an illegal "
@@ -32,6 +34,21 @@ def findings(env: Any, agent: Any, tally: Tally, instances: int, dtype: str) -> 
             f"variance by {VARIANCE_TOLERANCE:.0%} or a mean by {MEAN_TOLERANCE:.0%} of a standard "
             "deviation. "
             + (cure if dtype == "float32" else "Rescale the features, or narrow the prior.")
+        )
+    if (tally.unconverged or 0) > UNCONVERGED_SHARE * (fits := instances * settings["horizon"]):
+        yield (
+            f"{tally.unconverged:,} of {fits:,} fits did not converge. Give the estimator more "
+            "`steps` or another optimiser, or rescale the problem."
+        )
+    if tally.ruled_out:
+        yield (
+            f"in {tally.ruled_out:,} of {instances:,} instances the rewards ruled out every "
+            "function of the class, so the agent fell back on the best fits."
+        )
+    if tally.stuck:
+        yield (
+            f"in {tally.stuck:,} of {instances:,} instances the chain accepted under "
+            f"{LOW_ACCEPTANCE:.0%} of its steps, so its draws may be far from the posterior."
         )
     if (norms := _norm_and_bound(env, agent)) and norms[0] > norms[1] * (1 + 1e-6):
         yield (
@@ -55,6 +72,8 @@ def _norm_and_bound(env: Any, agent: Any) -> tuple[float, float] | None:
     estimator = agent.estimator(shared_problem(env, 1))
     ellipsoid = isinstance(estimator, inference.RidgeEllipsoid) and estimator.radius is None
     if not (ellipsoid or isinstance(estimator, inference.LeastSquares)):
+        return None
+    if getattr(estimator, "function_class", None) is not None:
         return None
     norm = float(np.linalg.norm(env.theta))
     told = norm if env.reveal_norm else env.function_class.norm_bound

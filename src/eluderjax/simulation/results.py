@@ -20,11 +20,14 @@ _MEANINGS = {
     "worst_regret": "largest frequentist regret among the draws",
     "failed": "whether the instance met a non-finite value or an illegal choice",
     "failures": "failed instances, which the means leave out",
+    "unconverged_fits": "fits that did not converge, over all instances and rounds",
+    "width_kind": "whether the widths are exact, a bound or approximate",
     "backend": "the path that ran",
     "device": "the device that it ran on",
     "seconds": "time spent playing",
     "compile_seconds": "time spent compiling, or loading compiled code",
 }
+LOW_ACCEPTANCE = 0.2
 _RESERVED = {*_MEANINGS, "agent", "instance", "round", "draw"}
 
 
@@ -37,6 +40,9 @@ class Tally:
         self._repeats, self._open = repeats, np.zeros(0)
         self.failures, self.first_failure = 0, -1
         self.imprecise = 0  # instances whose rounding error is past the tolerance
+        self.unconverged: int | None = None  # fits; None if the agent counts none
+        self.ruled_out = 0  # instances whose data no function of the class can give
+        self.stuck = 0  # instances whose chain accepted few steps
         self.non_finite: Counter[str] = Counter()  # instances, for each record and diagnostic
         self.worst = np.nan
 
@@ -50,6 +56,13 @@ class Tally:
             self.first_failure = first + int(failed.argmax())
         self.failures += int(failed.sum())
         self.imprecise += int((error > 1).sum())
+        sound = {name: values[~failed] for name, values in outcome.diagnostics.items()}
+        if "unconverged" in sound:
+            self.unconverged = (self.unconverged or 0) + int(
+                np.nansum(sound["unconverged"], dtype=float)
+            )
+        self.ruled_out += int(np.sum(sound.get("ruled_out", 0) > 0))
+        self.stuck += int(np.sum(sound.get("acceptance", 1) < LOW_ACCEPTANCE))
         for name, values in (outcome.records | outcome.diagnostics).items():
             finite = np.isfinite(values).reshape(len(final), -1).all(1)
             self.non_finite[name] += int((~finite & ~failed).sum())
@@ -138,7 +151,9 @@ class Results:
             at = first // self._repeats
             self._arrays["frequentist_regret"][1][row, at : at + len(draws)] = draws
 
-    def dataset(self, timings: Mapping[str, tuple[float, float]]) -> xr.Dataset:
+    def dataset(
+        self, timings: Mapping[str, tuple[float, float]], width_kinds: list[str]
+    ) -> xr.Dataset:
         tallies, players = self.tallies.values(), self._players.values()
         means, stderrs = zip(*(tally.curve() for tally in tallies), strict=True)
         per_agent = {
@@ -151,6 +166,10 @@ class Results:
         }
         if self._repeats > 1:
             per_agent["worst_regret"] = [tally.worst for tally in tallies]
+        if any(tally.unconverged is not None for tally in tallies):
+            per_agent["unconverged_fits"] = [tally.unconverged or 0 for tally in tallies]
+        if width_kinds:
+            per_agent["width_kind"] = width_kinds
         variables = {
             "mean_regret": (("agent", "round"), np.array(means)),
             "stderr": (("agent", "round"), np.array(stderrs)),

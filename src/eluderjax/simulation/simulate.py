@@ -66,8 +66,9 @@ def simulate(
         (agent, round), the records, and a description of the run in its attributes.
 
     Warns:
-        RunWarning: an instance failed, the run needs float64, an agent did worse than uniform
-            play, a fixed θ is outside an agent's class, or the default `keep` holds no curves.
+        RunWarning: an instance failed, the run needs float64, fits did not converge, a chain
+            hardly moved, an agent did worse than uniform play, the truth is outside an agent's
+            class, or the default `keep` holds no curves.
     """
     job = Job(
         env,
@@ -161,9 +162,10 @@ class Job:
                 take = functools.partial(results.take, name)
                 timings[name] = workers.run(player, plan, count, take, report)
             tally = results.tallies[name]
-            found = findings(self._env, self._agents[name], tally, instances, self._dtype)
+            found = findings(self._env, self._agents[name], tally, self._settings)
             self._findings += [f"{name}: {finding}" for finding in found]
-        runs = results.dataset(timings)
+        measured = self._agents.values() if "width" in self._records.values() else ()
+        runs = results.dataset(timings, [episode.width_kind(self._env, a) for a in measured])
         for name, array in self._inputs.items():
             runs[name] = ([f"{name}_axis_{i}" for i in range(array.ndim)], array)
         runs["backend"].attrs["block_size"] = json.dumps([p.block_size for p in players.values()])

@@ -8,8 +8,7 @@ from jax import Array
 
 from eluderjax import classes, random
 from eluderjax.branch import rarely
-from eluderjax.chunks import in_chunks
-from eluderjax.factor import matmul
+from eluderjax.chunks import max_over_rows, sum_over_rows
 from eluderjax.inference.finite import Misfits
 from eluderjax.protocols import Observation, Offer
 
@@ -37,10 +36,9 @@ class FiniteSet(NamedTuple):
             key = random.fold(self.key, misfits.counts.rounds)
             fit = jnp.where(beaten, random.argmax(key, misfits.least - misfits.values), self.fit)
             own, plays = misfits.table[fit], misfits.counts.weights
-            distances = in_chunks(
-                lambda rows: matmul((rows - own[None]) ** 2, plays), misfits.table, len(own)
+            return fit, sum_over_rows(
+                lambda column, own, plays: plays * (column - own) ** 2, misfits.columns, own, plays
             )
-            return fit, distances
 
         followed = self.fit, self.distances + (column - column[self.fit]) ** 2
         return FiniteSet(misfits, self.key, *rarely(beaten | misfits.due, refit, followed))
@@ -52,13 +50,13 @@ class FiniteSet(NamedTuple):
         return self.misfits.row(theta, offer)
 
     def bounds(self, offer: Offer, beta: Array) -> tuple[Array, Array]:
-        outside = jnp.where(self.distances <= beta, 0, jnp.inf) + 0 * self.misfits.least
+        penalty = jnp.where(self.distances <= beta, 0, -jnp.inf) + 0 * self.misfits.least
 
         def reach(sign: int) -> Array:
-            def highest(ids: Array) -> Array:
-                return jnp.max(sign * self.misfits.columns[ids] - outside[None], axis=1)
+            def highest(row: Array, penalty: Array) -> Array:
+                return sign * row + penalty
 
-            return sign * in_chunks(highest, jnp.arange(len(self.misfits.columns)), len(outside))
+            return sign * max_over_rows(highest, self.misfits.table, penalty)
 
         return offer.pick(reach(-1)), offer.pick(reach(1))
 

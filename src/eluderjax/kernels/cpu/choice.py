@@ -7,12 +7,12 @@ which leaves the L1 cache to the features.
 import math
 from typing import Any, NamedTuple
 
-from eluderjax.kernels.cpu.draws import Key, below, threefry
+from eluderjax.kernels.cpu.draws import Key, below, threefry, uniform
 from eluderjax.kernels.cpu.gaussian import dot
 from eluderjax.kernels.cpu.jit import inlined, part
 from eluderjax.kernels.cpu.memory import Shape, advance
 from eluderjax.kernels.cpu.vector import Vec, any_lane, larger, smaller, where
-from eluderjax.random import TIE, TIE_EPSILONS
+from eluderjax.random import DRAW, TIE, TIE_EPSILONS
 
 Podium = tuple[Vec, Vec, Vec]  # the best score, its index, and the second-best score
 
@@ -48,6 +48,21 @@ def winner(shape: Shape, podium: Podium, scorer: Any, size: int, key: Key) -> Ve
 
 
 @inlined
+def any_action(size: int, key: Key) -> Vec:
+    """What `argmax` picks when all actions tie."""
+    return below(threefry(key, 0, TIE)[0], size)
+
+
+@inlined
+def or_explore(shape: Shape, index: Vec, epsilon: float, size: int, key: Key) -> Vec:
+    """`index`, or with probability ε any action."""
+    if epsilon > 0:
+        explores = uniform(threefry(key, 0, DRAW)[0], shape.zero) < epsilon
+        index = where(explores, any_action(size, key), index)
+    return index
+
+
+@inlined
 def sweep(size: int, t: int) -> tuple[int, int]:
     """Where round t's pass over the actions starts, and its stride.
 
@@ -77,3 +92,26 @@ def rank_all(shape: Shape, scorer: Any, size: int, t: int) -> Podium:
         podium = rank(podium, scorer.score(k), k)
         k += stride
     return podium
+
+
+@part
+class Listed(NamedTuple):
+    """Scores each action by a value that is already known."""
+
+    shape: Shape
+    scores: Any  # [offered]
+    values: Any  # [actions]. Where all are offered, it is `scores` itself.
+
+    @classmethod
+    def allocate(cls, shape: Shape, actions: int, offered: int) -> "Listed":
+        scores = shape.vectors(offered)
+        return cls(shape, scores, scores if offered == actions else shape.vectors(actions))
+
+    def score(self, k: int) -> Vec:
+        return self.scores[k]
+
+    def pick(self, offers: Any, t: int, key: Key) -> Vec:
+        """The offered action with the highest value."""
+        offers.narrow_to_offer(self.values, self.scores)
+        size = offers.shown.size
+        return winner(self.shape, rank_all(self.shape, self, size, t), self, size, key)

@@ -3,14 +3,13 @@
 The primitives emit LLVM directly, because their loops must unroll and must compile quickly.
 """
 
-import math
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from eluderjax import random
+from eluderjax.kernels.cpu.functions import constant, horner, log
 from eluderjax.kernels.cpu.jit import inlined
 from eluderjax.kernels.cpu.memory import Shape, advance, lengthen, spread
 from eluderjax.kernels.cpu.vector import Vec, broadcast, convert, llvm_call, sqrt
@@ -19,58 +18,24 @@ from eluderjax.random import DRAW, FOLD
 Key = tuple[Vec, Vec]
 
 
-def _constant(like: Any, value: Any) -> Any:
-    return ir.Constant(like.type, [value] * like.type.count)
-
-
-def _horner(builder: Any, x: Any, coefficients: list[float]) -> Any:
-    total = _constant(x, coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = llvm_call(builder, "fmuladd", total, x, _constant(x, coefficient))
-    return total
-
-
 @intrinsic
 def threefry(_: Any, key: Any, counter: Any, use: Any) -> Any:
     words = key.dtype
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         k0, k1 = (builder.extract_value(args[0], i) for i in range(2))
-        schedule = (k0, k1, builder.xor(builder.xor(k0, k1), _constant(k0, random.KEY_PARITY)))
+        schedule = (k0, k1, builder.xor(builder.xor(k0, k1), constant(k0, random.KEY_PARITY)))
         a = builder.add(k0, broadcast(context, builder, args[1], counter, words))
         b = builder.add(k1, broadcast(context, builder, args[2], use, words))
         for group in range(1, 6):
             for rotation in random.ROTATIONS[(group - 1) % 2]:
                 a = builder.add(a, b)
-                b = builder.xor(llvm_call(builder, "fshl", b, b, _constant(b, rotation)), a)
+                b = builder.xor(llvm_call(builder, "fshl", b, b, constant(b, rotation)), a)
             a = builder.add(a, schedule[group % 3])
-            b = builder.add(b, builder.add(schedule[(group + 1) % 3], _constant(b, group)))
+            b = builder.add(b, builder.add(schedule[(group + 1) % 3], constant(b, group)))
         return context.make_tuple(builder, key, (a, b))
 
     return key(key, counter, use), emit
-
-
-@intrinsic
-def log(_: Any, x: Any) -> Any:
-    """ln x for positive normal x = m·2ᵉ, with m in [√½, √2) and ln m = 2 atanh((m − 1)/(m + 1))."""
-    width = x.element.bitwidth
-    mantissa, root_half, terms = (
-        (23, 0x3F3504F3, 5) if width == 32 else (52, 0x3FE6A09E667F3BCD, 11)
-    )
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        (value,) = args
-        raw = builder.bitcast(value, ir.VectorType(ir.IntType(width), x.lanes))
-        shift = _constant(raw, mantissa)
-        exponent = builder.ashr(builder.sub(raw, _constant(raw, root_half)), shift)
-        m = builder.bitcast(builder.sub(raw, builder.shl(exponent, shift)), value.type)
-        s = builder.fdiv(builder.fsub(m, _constant(m, 1.0)), builder.fadd(m, _constant(m, 1.0)))
-        series = _horner(builder, builder.fmul(s, s), [2 / (2 * n + 1) for n in range(terms)])
-        power = builder.sitofp(exponent, value.type)
-        rest = builder.fmul(s, series)
-        return llvm_call(builder, "fmuladd", power, _constant(m, math.log(2)), rest)
-
-    return x(x), emit
 
 
 @intrinsic
@@ -79,11 +44,11 @@ def _sine(_: Any, half_turns: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         (x,) = args
-        far = builder.fcmp_ordered(">", llvm_call(builder, "fabs", x), _constant(x, 0.5))
-        mirrored = builder.fsub(llvm_call(builder, "copysign", _constant(x, 1.0), x), x)
+        far = builder.fcmp_ordered(">", llvm_call(builder, "fabs", x), constant(x, 0.5))
+        mirrored = builder.fsub(llvm_call(builder, "copysign", constant(x, 1.0), x), x)
         x = builder.select(far, mirrored, x)
         series = random.sine_series(half_turns.element.bitwidth // 8)
-        return builder.fmul(x, _horner(builder, builder.fmul(x, x), series))
+        return builder.fmul(x, horner(builder, builder.fmul(x, x), series))
 
     return half_turns(half_turns), emit
 
@@ -96,7 +61,7 @@ def below(_: Any, word: Any, count: Any) -> Any:
         wide = context.get_value_type(word.of(types.uint64))
         counts = broadcast(context, builder, args[1], count, word)
         product = builder.mul(builder.zext(args[0], wide), builder.zext(counts, wide))
-        return builder.trunc(builder.lshr(product, _constant(product, 32)), args[0].type)
+        return builder.trunc(builder.lshr(product, constant(product, 32)), args[0].type)
 
     return word(word, count), emit
 

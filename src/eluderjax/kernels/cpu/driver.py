@@ -2,18 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from eluderjax.factor import kahan_add
-from eluderjax.kernels.cpu.jit import inlined
+from eluderjax.kernels.cpu.counts import kahan_add
 from eluderjax.kernels.cpu.memory import gather, poll, scratch
 from eluderjax.kernels.cpu.world import World
 from eluderjax.random import STREAMS, Stream
 
-_INSTANCE, _OFFER, _ACT, _REWARD = map(
-    int, (Stream.INSTANCE, Stream.OFFER, Stream.ACT, Stream.REWARD)
+_INSTANCE, _INIT, _OFFER, _ACT, _REWARD = map(
+    int, (Stream.INSTANCE, Stream.INIT, Stream.OFFER, Stream.ACT, Stream.REWARD)
 )
-
-
-inlined(kahan_add)
 
 
 class Job(NamedTuple):
@@ -32,6 +28,7 @@ class Job(NamedTuple):
     width: Any  # [groups, points] if recording
     uniform_regret: Any  # [groups]
     rounding_error: Any  # [groups]
+    incidents: Any  # [groups]: the rule's other diagnostic, if it has one
     stop: Any  # [1] scalar, which another thread sets to end the call
     rounds_done: Any  # [1] scalar, which another thread reads
 
@@ -42,7 +39,7 @@ def drive(world: World, rule: Any, job: Job) -> None:
     for group in range(job.groups):
         k0, k1 = job.keys[group], shape.word + job.seed
         world.draw((job.truth_keys[group], k1 + _INSTANCE))
-        rule.start(world.theta)
+        rule.start(world.theta, (k0, k1 + _INIT))
         regret = regret_excess = uniform = uniform_excess = best = uniform_gap = shape.zero
         saved = 0
         for t in range(1, job.checkpoints[job.points - 1] + 1):
@@ -53,11 +50,12 @@ def drive(world: World, rule: Any, job: Job) -> None:
                 world.noise((k0, k1 + _REWARD), noise)
             if world.offers.renew((k0, k1 + _OFFER), world.theta) or t == 1:
                 best, uniform_gap = world.stakes()
-            index = rule.choose(shown, t, (k0, k1 + _ACT))
+            index = rule.choose(world.offers, t, (k0, k1 + _ACT))
+            action = world.offers.identify(index)
             mean, rows = gather(shown.means, index, 0), index * shape.dim
             for j in range(shape.dim):
                 x[j] = gather(shown.features, rows, j)
-            x[shape.dim] = mean + noise[(t - 1) % shape.batch]
+            x[shape.dim] = world.pay(mean, noise[(t - 1) % shape.batch])
             regret, regret_excess = kahan_add(regret, regret_excess, best - mean)
             uniform, uniform_excess = kahan_add(uniform, uniform_excess, uniform_gap)
             if t == job.checkpoints[saved]:
@@ -65,10 +63,10 @@ def drive(world: World, rule: Any, job: Job) -> None:
                 saved += 1
                 job.regret[at] = regret
                 if job.recording:
-                    job.action[at] = world.offers.identify(index)
+                    job.action[at] = action
                     job.reward[at] = x[shape.dim]
-                    job.width[at] = rule.width(x)
-            rule.learn(x)
+                    job.width[at] = rule.width(x, action)
+            rule.learn(x, action, t)
             job.rounds_done[0] += 1
         job.uniform_regret[group] = uniform
-        job.rounding_error[group] = rule.rounding_error()
+        job.rounding_error[group], job.incidents[group] = rule.diagnose()

@@ -6,7 +6,8 @@ import numpy as np
 
 from eluderjax.classes.ball import STAGES, TRIES_PER_STAGE
 from eluderjax.factor import MEAN_TOLERANCE, VARIANCE_TOLERANCE
-from eluderjax.kernels.cpu.draws import Key, fold, log, normals, threefry, uniform
+from eluderjax.kernels.cpu.draws import Key, fold, normals, threefry, uniform
+from eluderjax.kernels.cpu.functions import log
 from eluderjax.kernels.cpu.jit import inlined, part
 from eluderjax.kernels.cpu.memory import Shape, advance, for_each_row, scratch
 from eluderjax.kernels.cpu.vector import (

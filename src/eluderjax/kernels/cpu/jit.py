@@ -37,7 +37,10 @@ register_model(_Part)(models.TupleModel)
 
 
 def part(cls: _Class) -> _Class:
-    """Let compiled code call the methods of this named tuple. They are chosen as it compiles."""
+    """Let compiled code call the methods of this named tuple. They are chosen as it compiles.
+
+    A method's name hides any field of that name, in all parts.
+    """
     typeof_impl.register(cls)(lambda value, _: _Part([numba.typeof(v) for v in value], cls))
     for name, method in vars(cls).items():
         if inspect.isfunction(method) and not name.startswith("_"):

@@ -5,17 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from eluderjax import agents, environments, random
-from eluderjax.agents.optimism import Optimist
+from eluderjax import agents, inference, random
+from eluderjax.inference.arms import ArmEstimator
 from eluderjax.kernels import support
-from eluderjax.kernels.cpu import jit, rules
-from eluderjax.kernels.cpu.choice import Predictions
+from eluderjax.kernels.cpu import jit
+from eluderjax.kernels.cpu.build import Builder
 from eluderjax.kernels.cpu.driver import Job, drive
-from eluderjax.kernels.cpu.gaussian import Factor, sampler
 from eluderjax.kernels.cpu.memory import Buffer, Shape
-from eluderjax.kernels.cpu.shortlist import Shortlist, longest_useful
-from eluderjax.kernels.cpu.tracking import Tracked
-from eluderjax.kernels.cpu.world import build_world
 from eluderjax.kernels.player import Outcome
 
 
@@ -26,33 +22,33 @@ class Kernel:
 
     def __init__(
         self,
-        env: environments.Linear,
+        env: Any,
         agent: Any,
         seed: int,
         checkpoints: np.ndarray,
         records: Mapping[str, Any],
         dtype: str,
     ) -> None:
+        env = support.played(env)
         self.shape = Shape(env.shape[1], jit.lanes(np.dtype(dtype).itemsize), dtype)
-        self._env, self._agent, self._records = env, agent, records
+        self._env, self._records = env, records
         self._seed = random.hash_seed(seed)
         self._checkpoints = self.shape.scalars(checkpoints, np.int64)
         self._stop = self.shape.scalars([0], np.int64)
         self._counters: list[Buffer] = []
         self._idle: list[tuple] = []
-        self._start = None
+        start = None
         if not isinstance(agent, agents.Uniform):
-            self._start = support.start(env, agent, int(checkpoints[-1]))
+            start = support.start(env, agent, int(checkpoints[-1]))
+        self._builder = Builder(self.shape, env, agent, start)
+        self._diagnostics = _diagnostics(start and start.estimator)
         self.block_size = self.shape.lanes
         self.device = jit.processor()
         self.records = {
             name: np.zeros((), np.int32 if source == "action" else dtype)
             for name, source in records.items()
         }
-        actions, dim = env.shape
-        features = (env.offer_size * (not env.static_offer) + actions * (env.table is None)) * dim
-        vectors = features + actions * (12 + dim) + 8 * dim * (dim + 1)
-        self.block_bytes = vectors * self.shape.lanes * np.dtype(dtype).itemsize
+        self.block_bytes = self._builder.vectors() * self.shape.lanes * np.dtype(dtype).itemsize
 
     def compile(self) -> None:
         world, rule, counter = workspace = self._workspace()
@@ -79,7 +75,7 @@ class Kernel:
             regret=rows("regret"),
             uniform_regret=rows("uniform_regret"),
             records={name: rows(source) for name, source in self._records.items()},
-            diagnostics={"rounding_error": rows("rounding_error")} if self._start else {},
+            diagnostics={name: rows(source) for name, source in self._diagnostics.items()},
         )
 
     def steps_done(self) -> int:
@@ -93,35 +89,7 @@ class Kernel:
     def _workspace(self) -> tuple:
         counter = self.shape.scalars([0], np.int64)
         self._counters.append(counter)
-        world = build_world(self.shape, self._env)
-        return world, self._rule(world.offers.shown.features), counter
-
-    def _rule(self, features: Buffer) -> Any:
-        shape, start, offered = self.shape, self._start, self._env.offer_size
-        if start is None:
-            return rules.Blind(shape)
-        common = (shape, Factor.allocate(shape, start.rows), start.noise_sd)
-        tracks, radius = self._env.static_offer, shape.vectors(1)
-        whole = Tracked.allocate(shape, features, radius, offered)
-        optimistic = isinstance(self._agent, Optimist)
-        shortlist = Shortlist.allocate(shape, radius, longest_useful(self._env, optimistic))
-        counts, dim = shape.scalars([0, 0], np.int64), shape.dim
-        if optimistic:
-            assert start.radius is not None
-            memory = map(shape.vectors, (dim + 1, dim, 1, 2))
-            return rules.Optimist(*common, *start.radius, tracks, whole, shortlist, counts, *memory)
-        draws: Any = rules.Mean(shape)
-        epsilon, spread = float(getattr(self._agent, "epsilon", 0)), 0.0
-        if isinstance(self._agent, agents.Thompson):
-            draws = sampler(shape, start.rows, start.norm_bound)
-            spread = dim**0.5 + 1.75  # about 1 draw in 200 is farther
-        anchor, theta = shape.vectors(dim), shape.vectors(dim)
-        scorers = (
-            Predictions(shape, t.features, theta, t.scores) for t in (whole, shortlist.tracked)
-        )
-        return rules.Plugin(
-            *common, draws, epsilon, spread, whole, shortlist, counts, anchor, theta, *scorers
-        )
+        return *self._builder.build(), counter
 
     def _job(self, first: int, count: int, counter: Buffer) -> Job:
         shape, points = self.shape, len(self._checkpoints.array)
@@ -145,6 +113,17 @@ class Kernel:
             width=shape.vectors(groups, recorded),
             uniform_regret=shape.vectors(groups),
             rounding_error=shape.vectors(groups),
+            incidents=shape.vectors(groups),
             stop=self._stop,
             rounds_done=counter,
         )
+
+
+def _diagnostics(estimator: Any) -> dict[str, str]:
+    """For each diagnostic that the estimator reports, the field of the job that holds it."""
+    if estimator is None or isinstance(estimator, ArmEstimator):
+        return {}
+    if isinstance(estimator, inference.FinitePosterior | inference.LeastSquares):
+        return {"ruled_out": "incidents"}
+    fits = isinstance(estimator, inference.LaplacePosterior | inference.GLMInterval)
+    return {"rounding_error": "rounding_error", **({"unconverged": "incidents"} if fits else {})}

@@ -20,7 +20,7 @@ from numba.extending import (
     unbox,
 )
 
-from eluderjax.kernels.cpu.vector import Vector, broadcast
+from eluderjax.kernels.cpu.vector import Vector, broadcast, shuffle
 
 ALIGNMENT = 64
 UNROLLED_DIM = 12
@@ -50,6 +50,18 @@ class Shape:
     def vectors(self, *count: int, dtype: Any = None) -> "Buffer":
         """Zeroed memory for `count` vectors."""
         return Buffer((*count, self.lanes), dtype or self.dtype, self.lanes)
+
+    def repeated(self, values: Any, dtype: Any = None) -> "Buffer":
+        """A vector for each of `values`, which has it in every lane."""
+        buffer = self.vectors(len(values), dtype=dtype)
+        buffer.array[...] = np.asarray(values)[:, None]
+        return buffer
+
+    def packed(self, values: np.ndarray) -> "Buffer":
+        """A copy of `values`, whose last axis runs through the lanes of consecutive vectors."""
+        buffer = self.vectors(values.size // self.lanes)
+        buffer.array.reshape(values.shape)[...] = values
+        return buffer
 
     def scalars(self, values: Any, dtype: Any = None) -> "Buffer":
         """A copy of `values`, which all lanes share."""
@@ -188,9 +200,18 @@ def gather(_: Any, pointer: Any, rows: Any, offset: Any) -> Any:
     return vector(pointer, rows, types.intp), emit
 
 
-def _shuffle(builder: Any, vector: Any, picks: list[int]) -> Any:
-    mask = ir.Constant(ir.VectorType(cgutils.int32_t, len(picks)), picks)
-    return builder.shuffle_vector(vector, ir.Constant(vector.type, ir.Undefined), mask)
+@intrinsic
+def scatter(_: Any, pointer: Any, rows: Any, values: Any) -> Any:
+    """In each lane l, set that lane's value of `pointer[rows[l]]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        scalar = context.get_value_type(values.element).as_pointer()
+        for index in map(cgutils.int32_t, range(values.lanes)):
+            row = builder.zext(builder.extract_element(args[1], index), cgutils.intp_t)
+            place = builder.gep(builder.bitcast(builder.gep(args[0], [row]), scalar), [index])
+            builder.store(builder.extract_element(args[2], index), place)
+
+    return types.none(pointer, rows, values), emit
 
 
 @intrinsic
@@ -200,7 +221,7 @@ def lengthen(_: Any, shape: Any, words: Any, step: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         places = range(long.lanes)
-        copies = _shuffle(builder, args[1], [place % words.lanes for place in places])
+        copies = shuffle(builder, args[1], [place % words.lanes for place in places])
         counts = ir.Constant(copies.type, [place // words.lanes for place in places])
         steps = broadcast(context, builder, args[2], step, long)
         return builder.add(copies, builder.mul(counts, steps))
@@ -216,7 +237,7 @@ def spread(_: Any, long: Any, pointer: Any, stride: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         for n in range(long.lanes // lanes):
             place = builder.gep(args[1], [builder.mul(args[2], cgutils.intp_t(n))])
-            builder.store(_shuffle(builder, args[0], [*range(n * lanes, (n + 1) * lanes)]), place)
+            builder.store(shuffle(builder, args[0], [*range(n * lanes, (n + 1) * lanes)]), place)
 
     return types.none(long, pointer, types.intp), emit
 

@@ -1,7 +1,8 @@
-"""Each rule's step, on vectors.
+"""The rules on a Gaussian belief, and `Uniform`, on vectors.
 
-A rule has `start(theta)`, `choose(shown, t, key)`, `learn(x)`, where x holds the played
-features and then the reward, `width(x)` and `rounding_error()`.
+Every rule has `start(theta, key)`, `choose(offers, t, key)`, `learn(x, action, t)`, where x holds
+the played features and then the reward, `width(x, action)`, and `diagnose()`, which gives the
+rounding error and a count of incidents.
 """
 
 import math
@@ -10,17 +11,19 @@ from typing import Any, NamedTuple
 from eluderjax.inference.tracking import REFRESH_FALL, REFRESH_ROUNDS
 from eluderjax.kernels.cpu.choice import (
     Predictions,
+    any_action,
+    or_explore,
     rank_all,
     winner,
 )
-from eluderjax.kernels.cpu.draws import Key, below, log, threefry, uniform
+from eluderjax.kernels.cpu.draws import Key
+from eluderjax.kernels.cpu.functions import log
 from eluderjax.kernels.cpu.gaussian import Factor, dot
 from eluderjax.kernels.cpu.jit import inlined, part
 from eluderjax.kernels.cpu.memory import Shape, gather, scratch
 from eluderjax.kernels.cpu.shortlist import Shortlist, drift
 from eluderjax.kernels.cpu.tracking import Tracked
-from eluderjax.kernels.cpu.vector import Vec, any_lane, fma, larger, sqrt, where
-from eluderjax.random import DRAW, TIE
+from eluderjax.kernels.cpu.vector import Vec, any_lane, fma, larger, sqrt
 
 LAPSES = 16  # after so many, a shortlist rests until the next refresh
 DIP = 0.6  # how far the best sampled score may sink, as a share of how far any may rise
@@ -34,10 +37,16 @@ def _observe(factor: Factor, noise_sd: float, x: Any) -> Vec:
     return factor.absorb(x)
 
 
-@inlined
-def _any_action(shown: Any, key: Key) -> Vec:
-    """What `argmax` picks when all actions tie."""
-    return below(threefry(key, 0, TIE)[0], shown.size)
+@part
+class Linear(NamedTuple):
+    """How a linear model takes in an observation."""
+
+    noise_sd: float
+
+    def observe(self, factor: Factor, x: Any) -> Vec:
+        """Returns 1 in the lanes where that took a fit that did not converge."""
+        _observe(factor, self.noise_sd, x)
+        return factor.shape.zero
 
 
 @part
@@ -46,20 +55,20 @@ class Blind(NamedTuple):
 
     shape: Shape
 
-    def start(self, theta: Any) -> None:
+    def start(self, theta: Any, key: Key) -> None:
         pass
 
-    def choose(self, shown: Any, t: int, key: Key) -> Vec:
-        return _any_action(shown, key)
+    def choose(self, offers: Any, t: int, key: Key) -> Vec:
+        return any_action(offers.shown.size, key)
 
-    def learn(self, x: Any) -> None:
+    def learn(self, x: Any, action: Vec, t: int) -> None:
         pass
 
-    def width(self, x: Any) -> Vec:
+    def width(self, x: Any, action: Vec) -> Vec:
         return self.shape.zero
 
-    def rounding_error(self) -> Vec:
-        return self.shape.zero
+    def diagnose(self) -> tuple[Vec, Vec]:
+        return self.shape.zero, self.shape.zero
 
 
 @part
@@ -78,7 +87,8 @@ class Plugin(NamedTuple):
 
     shape: Shape
     factor: Factor
-    noise_sd: float
+    model: Any
+    unconverged: Any  # [1]
     sampler: Any
     epsilon: float
     spread: float  # how many standard deviations from θ̂ the sampler's θ seldom exceeds
@@ -90,22 +100,19 @@ class Plugin(NamedTuple):
     every: Predictions
     few: Predictions
 
-    def start(self, theta: Any) -> None:
+    def start(self, theta: Any, key: Key) -> None:
         self.factor.reset()
-        self.listed[0] = 0
+        self.listed[0], self.unconverged[0] = 0, self.shape.zero
 
-    def choose(self, shown: Any, t: int, key: Key) -> Vec:
+    def choose(self, offers: Any, t: int, key: Key) -> Vec:
+        shown = offers.shown
         if self.shortlist.capacity and t % REFRESH_ROUNDS == 0:
             self.relist(shown.size, t)
         theta = scratch(self.shape)
         self.sampler.sample(self.factor, key, theta)
         for j in range(self.shape.dim):
             self.theta[j] = theta[j]
-        index = self.best(shown, t, key)
-        if self.epsilon > 0:
-            explores = uniform(threefry(key, 0, DRAW)[0], self.shape.zero) < self.epsilon
-            index = where(explores, _any_action(shown, key), index)
-        return index
+        return or_explore(self.shape, self.best(shown, t, key), self.epsilon, shown.size, key)
 
     def relist(self, actions: int, t: int) -> None:
         self.whole.refresh(self.factor, actions)
@@ -126,14 +133,14 @@ class Plugin(NamedTuple):
         podium = rank_all(shape, self.every, shown.size, t)
         return winner(shape, podium, self.every, shown.size, key)
 
-    def learn(self, x: Any) -> None:
-        _observe(self.factor, self.noise_sd, x)
+    def learn(self, x: Any, action: Vec, t: int) -> None:
+        self.unconverged[0] += self.model.observe(self.factor, x)
 
-    def width(self, x: Any) -> Vec:
+    def width(self, x: Any, action: Vec) -> Vec:
         return self.shape.zero
 
-    def rounding_error(self) -> Vec:
-        return self.factor.rounding_error()
+    def diagnose(self) -> tuple[Vec, Vec]:
+        return self.factor.rounding_error(), self.unconverged[0]
 
 
 @part
@@ -161,15 +168,15 @@ class Optimist(NamedTuple):
     offset: Any  # [1]: per_norm · norm_bound
     log_dets: Any  # [2]: ln(det V / det V₁) now, and at the last refresh
 
-    def start(self, theta: Any) -> None:
+    def start(self, theta: Any, key: Key) -> None:
         self.factor.reset()
         if math.isnan(self.norm_bound):
             self.offset[0] = self.per_norm * sqrt(dot(self.shape, theta, theta))
         else:
             self.offset[0] = self.shape.zero + self.per_norm * self.norm_bound
 
-    def choose(self, shown: Any, t: int, key: Key) -> Vec:
-        shape, due = self.shape, (t - 1) % REFRESH_ROUNDS == 0
+    def choose(self, offers: Any, t: int, key: Key) -> Vec:
+        shape, shown, due = self.shape, offers.shown, (t - 1) % REFRESH_ROUNDS == 0
         if due:
             self.log_dets[0] = self.factor.log_det()
         square = self.constant + self.per_log_det * self.log_dets[0]
@@ -211,7 +218,7 @@ class Optimist(NamedTuple):
         for j in range(self.shape.dim):
             self.shift[j] = self.shape.zero
 
-    def learn(self, x: Any) -> None:
+    def learn(self, x: Any, action: Vec, t: int) -> None:
         d = self.shape.dim
         scale = _observe(self.factor, self.noise_sd, x)
         for j in range(d):
@@ -219,8 +226,9 @@ class Optimist(NamedTuple):
         self.pending[d] = x[d] / scale
         self.log_dets[0] += 2 * log(scale)
 
-    def width(self, x: Any) -> Vec:
+    def width(self, x: Any, action: Vec) -> Vec:
         return 2 * self.whole.radius[0] * sqrt(self.factor.whiten(x, scratch(self.shape)))
 
-    def rounding_error(self) -> Vec:
-        return self.factor.rounding_error() + 0 * self.whole.radius[0]  # NaN if that overflowed
+    def diagnose(self) -> tuple[Vec, Vec]:
+        error = self.factor.rounding_error() + 0 * self.whole.radius[0]  # NaN if that overflowed
+        return error, self.shape.zero

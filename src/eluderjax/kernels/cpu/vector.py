@@ -48,6 +48,11 @@ def broadcast(context: Any, builder: Any, value: Any, source: Any, vector: Vecto
     return builder.shuffle_vector(first, empty, zeros)
 
 
+def shuffle(builder: Any, vector: Any, picks: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(cgutils.int32_t, len(picks)), picks)
+    return builder.shuffle_vector(vector, ir.Constant(vector.type, ir.Undefined), mask)
+
+
 def llvm_call(builder: Any, name: str, *args: Any) -> Any:
     """Emit a lane-wise LLVM intrinsic."""
     vector = args[0].type
@@ -176,6 +181,29 @@ def any_lane(_: Any, mask: Any) -> Any:
         return builder.icmp_unsigned("!=", builder.bitcast(args[0], packed), packed(0))
 
     return types.boolean(mask), emit
+
+
+def _across_lanes(combine: Callable) -> Any:
+    """A reduction of a real vector to one number, by halving."""
+
+    @intrinsic
+    def reduce(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            (value,) = args
+            while (half := value.type.count // 2) > 0:
+                halves = ([*range(half)], [*range(half, 2 * half)])
+                value = combine(builder, *(shuffle(builder, value, picks) for picks in halves))
+            return builder.extract_element(value, cgutils.int32_t(0))
+
+        return vector.element(vector), emit
+
+    return reduce
+
+
+lane_sum = _across_lanes(lambda builder, a, b: builder.fadd(a, b))
+lane_max = _across_lanes(
+    lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
+)
 
 
 @intrinsic

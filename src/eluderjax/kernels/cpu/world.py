@@ -1,62 +1,24 @@
-"""`environments.Linear` on vectors: the truth, each way of offering actions, and the noise.
-
-A pointer to features is [actions, d], of vectors if lanes differ and of scalars if they share.
-"""
+"""An environment on vectors: each way of offering the actions of a pool, and the noise."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from eluderjax import environments
-from eluderjax.kernels.cpu.draws import Key, below, fold, normal_pair, pairs_from, threefry, uniform
-from eluderjax.kernels.cpu.gaussian import Factor, dot, sampler
+from eluderjax.kernels.cpu.draws import Key, below, normal_pair, threefry, uniform
 from eluderjax.kernels.cpu.jit import part
 from eluderjax.kernels.cpu.memory import (
-    MAX_BATCH,
     Shape,
-    advance,
     as_scalars,
     gather,
     lengthen,
     spread,
 )
-from eluderjax.kernels.cpu.vector import Vec, lane, larger
+from eluderjax.kernels.cpu.pools import Drawn
+from eluderjax.kernels.cpu.vector import Vec, lane, larger, where
 from eluderjax.random import DRAW, STREAMS
 
-
-@part
-class Drawn(NamedTuple):
-    """Actions with uniformly random features."""
-
-    shape: Shape
-    features: Any  # with room for a batch of draws more
-    means: Any
-    size: int
-
-    def fill(self, key: Key, theta: Any) -> None:
-        shape, scale = self.shape, self.shape.dim**-0.5
-        for at in range(0, self.size * shape.dim, 2 * shape.batch):
-            even, odd = pairs_from(shape, key, at // 2)
-            out = advance(self.features, at)
-            spread((2 * uniform(even, shape.long_zero) - 1) * scale, out, 2)
-            spread((2 * uniform(odd, shape.long_zero) - 1) * scale, advance(out, 1), 2)
-        for k in range(self.size):
-            self.means[k] = dot(shape, advance(self.features, k * shape.dim), theta)
-
-
-@part
-class Given(NamedTuple):
-    """Actions from the user's table. If it has the means, θ is unused."""
-
-    shape: Shape
-    features: Any
-    means: Any
-    size: int
-    linear: bool
-
-    def fill(self, key: Key, theta: Any) -> None:
-        for k in range(self.size if self.linear else 0):
-            self.means[k] = dot(self.shape, advance(self.features, k * self.shape.dim), theta)
+NOISES = ("gaussian", "uniform", "bernoulli")
+_GAUSSIAN, _UNIFORM, _BERNOULLI = range(3)
 
 
 @part
@@ -74,6 +36,9 @@ class All(NamedTuple):
 
     def identify(self, index: Vec) -> Vec:
         return index
+
+    def narrow_to_offer(self, values: Any, out: Any) -> None:
+        """Put the offered actions' values in `out`. Here the two are one buffer."""
 
 
 @part
@@ -131,22 +96,22 @@ class Subset(NamedTuple):
     def identify(self, index: Vec) -> Vec:
         return gather(self.ids, index, 0)
 
+    def narrow_to_offer(self, values: Any, out: Any) -> None:
+        for k in range(self.shown.size):
+            out[k] = gather(values, self.ids[k], 0)
+
 
 @part
 class World(NamedTuple):
     shape: Shape
     offers: Any
     theta: Any  # [d], with room for a batch of draws more
-    random_theta: bool
-    prior: Factor
-    sampler: Any
-    gaussian_noise: bool
+    prior: Any
+    noise_kind: int  # its place in `NOISES`
     noise_sd: float
 
     def draw(self, key: Key) -> None:
-        if self.random_theta:
-            self.prior.reset()
-            self.sampler.sample(self.prior, fold(key, 0), self.theta)
+        self.prior.fill(key, self.theta)
         self.offers.begin(key, self.theta)
 
     def stakes(self) -> tuple[Vec, Vec]:
@@ -164,47 +129,15 @@ class World(NamedTuple):
         shape = self.shape
         long_key = lengthen(shape, key[0], 0), lengthen(shape, key[1], STREAMS)
         first, second = threefry(long_key, 0, DRAW)
-        if self.gaussian_noise:
-            unit = normal_pair(first, second, shape.long_zero)[0]
+        if self.noise_kind == _GAUSSIAN:
+            noise = self.noise_sd * normal_pair(first, second, shape.long_zero)[0]
+        elif self.noise_kind == _UNIFORM:
+            noise = self.noise_sd * (3**0.5 * (2 * uniform(first, shape.long_zero) - 1))
         else:
-            unit = 3**0.5 * (2 * uniform(first, shape.long_zero) - 1)
-        spread(self.noise_sd * unit, out, 1)
+            noise = uniform(first, shape.long_zero)
+        spread(noise, out, 1)
 
-
-def build_world(shape: Shape, env: environments.Linear) -> World:
-    actions, dim = env.shape
-
-    def drawn(count: int) -> Drawn:
-        return Drawn(shape, shape.vectors(count * dim + 2 * MAX_BATCH), shape.vectors(count), count)
-
-    pool: Drawn | Given
-    if env.table is None:
-        pool = drawn(actions)
-    else:
-        pool = Given(
-            shape, shape.scalars(env.table), shape.vectors(actions), actions, env.means is None
-        )
-        if env.means is not None:
-            pool.means.array[:] = env.means[:, None]
-    offers: All | Fresh | Subset
-    if env.static_offer:
-        offers = All(pool)
-    elif isinstance(pool, Drawn) and env.fresh:
-        offers = Fresh(pool)
-    else:
-        ids, taken = (shape.vectors(n, dtype=np.uint32) for n in (env.offer_size, actions))
-        offers = Subset(drawn(env.offer_size), pool, ids, taken)
-    theta = shape.vectors(dim + 2 * MAX_BATCH)
-    if env.theta is not None:
-        theta.array[:dim] = np.asarray(env.theta)[:, None]
-    rows = np.asarray(env.prior.rows)
-    return World(
-        shape=shape,
-        offers=offers,
-        theta=theta,
-        random_theta=env.theta is None and env.means is None,
-        prior=Factor.allocate(shape, rows),
-        sampler=sampler(shape, rows, env.prior.norm_bound),
-        gaussian_noise=env.noise == "gaussian",
-        noise_sd=float(env.noise_sd),
-    )
+    def pay(self, mean: Vec, noise: Vec) -> Vec:
+        if self.noise_kind == _BERNOULLI:
+            return where(noise < mean, self.shape.zero + 1, 0)
+        return mean + noise
