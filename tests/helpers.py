@@ -55,3 +55,37 @@ def assert_mean(samples, expected, errors=4):
     samples = np.asarray(samples, float)
     stderr = samples.std(0, ddof=1) / np.sqrt(len(samples))
     assert np.all(np.abs(samples.mean(0) - expected) <= errors * stderr), samples.mean(0)
+
+
+@jax.jit
+def play(estimator, setting, ids, ys, key=None):
+    """The estimator's state after these plays of the problem's fixed actions."""
+    actions = jnp.asarray(setting.actions, float)
+
+    def step(state, inputs):
+        t, action, reward = inputs
+        step_key = None if key is None else ej.random.fold(key, t)
+        return estimator.update(state, Observation(action, actions[action], reward), step_key), None
+
+    data = (jnp.arange(len(ids)), jnp.asarray(ids, jnp.int32), jnp.asarray(ys, float))
+    return jax.lax.scan(step, estimator.init(setting, key), data)[0]
+
+
+def fixed(function_class, prior, noise, actions, horizon=100):
+    """A problem on fixed actions: their features, or how many numbered ones there are."""
+    actions = np.arange(actions, dtype=float)[:, None] if np.ndim(actions) == 0 else actions
+    return Problem(function_class, prior, noise, horizon, np.asarray(actions, float), len(actions))
+
+
+def call(method, *arguments):
+    """A piece's method under `jit`, compiled once for all pieces of one shape."""
+    return jax.jit(method.__func__)(method.__self__, *arguments)
+
+
+def bounds(estimator, state, setting):
+    return map(np.asarray, call(estimator.bounds, state, offer(setting.actions)))
+
+
+def draws(estimator, state, count):
+    sample = jax.jit(jax.vmap(type(estimator).sample, (None, None, 0)))
+    return np.asarray(sample(estimator, state, keys(count)))

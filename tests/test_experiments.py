@@ -1,10 +1,15 @@
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import eluderjax as ej
+from eluderjax.experiments import files
 from eluderjax.experiments.experiment import load
+from eluderjax.simulation.simulate import Job
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 FILE = """horizon = 20
 instances = 4
@@ -121,3 +126,35 @@ def test_published_figures_go_with_the_published_problem():
     assert "oful" not in load("linear-2014", ["agents.oful.delta=0.1"]).published
     assert not load("linear-2014", ["horizon=10"]).published
     assert not load("linear-2014", ["environment.dim=3"]).published
+
+
+def environment(written, keys):
+    start, end = FILE.index('kind = "linear"'), FILE.index("[agents")
+    experiment = load(written(FILE[:start] + keys + "\n" + FILE[end:]))
+    return experiment.arguments["env"], experiment.notes
+
+
+def test_a_finite_class_and_its_prior_come_from_files(written, tmp_path):
+    (tmp_path / "prior.csv").write_text("weight\n1\n3\n")
+    env, notes = environment(
+        written, 'kind = "finite"\ntable = "data/items.csv"\nprior = "prior.csv"'
+    )
+    np.testing.assert_array_equal(env.table.table, [[0.5, 1, 2], [1.5, 3, 4]])
+    np.testing.assert_array_equal(env.prior.weights, [1, 3])
+    assert notes[-1] == "Playing 2 functions × 3 actions."
+
+
+def test_functions_and_labels_in_a_file(written):
+    env, _ = environment(written, 'kind = "glm"\ndim = 2\nactions = 3\nlink = "jax.numpy:tanh"')
+    assert env.function_class.mean(np.ones(2), np.ones((1, 2))) == pytest.approx(np.tanh(2))
+    keys = 'kind = "parametric"\nfunction = "jax.numpy:dot"\nparameters = 2\ndim = 2\nactions = 3'
+    assert environment(written, keys)[0].function_class.mean(np.ones(2), [[2, 3]]) == 5
+    env, _ = environment(written, 'kind = "labelled"\nfeatures = "data/items.csv"\nlabels = "y"')
+    assert (env.names, env.features.tolist()) == ((1, 3), [[0.5, 2], [1.5, 4]])
+
+
+@pytest.mark.parametrize("name", [*files.built_in(), str(EXAMPLES / "network.toml")])
+def test_the_shipped_experiments_are_valid(name, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    first, again = (Job(**load(name).arguments).experiment for _ in range(2))
+    assert first == again  # or a second run would be taken for another experiment

@@ -5,13 +5,14 @@ import pytest
 from helpers import assert_mean
 
 import eluderjax as ej
-from eluderjax import agents
-from eluderjax.environments import Linear
+from eluderjax import agents, classes, inference
+from eluderjax.environments import GLM, Finite, IndependentArms, Linear
 from eluderjax.kernels.cpu.launch import Kernel
 
 RNG = np.random.default_rng(0)
 TABLE = RNG.normal(size=(9, 3))
 FULL = [[2.0, 0.5, 0.0], [0.5, 1.0, -0.3], [0.0, -0.3, 0.5]]
+FUNCTIONS = classes.RandomTable(150, 12)
 CASES = {
     "fresh": (Linear(3, 7, fresh=True), agents.OFUL()),
     "subset": (Linear(3, 9, offered=4, noise="uniform"), agents.GPUCB()),
@@ -24,6 +25,14 @@ CASES = {
     "d > K": (Linear(19, 5), agents.Thompson()),
     "d = 19": (Linear(19, 30), agents.OFUL()),
     "no noise": (Linear(3, 8, noise_sd=0), agents.OFUL()),
+    "laplace": (GLM(3, 40, prior_variance=100), agents.Thompson()),
+    "glm-ucb": (GLM(3, 8, prior_variance=100), agents.GLMUCB()),
+    "finite": (Finite(FUNCTIONS, 0.3), agents.UCB()),
+    "beta": (IndependentArms(5, prior_alpha=0.4), agents.Thompson()),
+    "beta mean": (IndependentArms(5), agents.EpsilonGreedy()),
+    "normal": (IndependentArms(5, noise_sd=2, offered=3), agents.Thompson()),
+    "ucb1": (IndependentArms(5), agents.UCB1()),
+    "kl-ucb": (IndependentArms(5), agents.KLUCB(c=1)),
 }
 
 
@@ -54,6 +63,21 @@ def test_in_float64_they_never_part(agent):
     np.testing.assert_array_equal(slow.action, fast.action)
     np.testing.assert_allclose(slow.regret, fast.regret, atol=1e-10)
     np.testing.assert_allclose(slow.rounding_error, fast.rounding_error, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("env", "agent"),
+    [
+        (Finite(FUNCTIONS, 0.5), agents.Thompson()),
+        (Finite(FUNCTIONS, noise="bernoulli", prior=np.arange(150)), agents.Thompson()),
+        (Finite(functions=70, actions=9, entries="bits", offered=5), agents.UCB()),
+    ],
+    ids=["waiting plays", "prior", "drawn"],
+)
+def test_skipping_functions_changes_no_choice(env, agent):
+    slow, fast = both(env, agent, 1200, 32, dtype="float64")  # past a recount
+    np.testing.assert_array_equal(slow.action, fast.action)
+    np.testing.assert_allclose(slow.regret, fast.regret, atol=1e-10)
 
 
 def test_the_distributions_agree_after_the_paths_part():
@@ -95,5 +119,12 @@ def test_fused_says_why_it_cannot_run():
     exact = agents.UCB(ej.inference.LeastSquares())
     with pytest.raises(ej.InputError, match="UCB on LeastSquares has no fused kernel"):
         ej.simulate(Linear(3, 8), exact, 5, 5, backend="fused")
+    for env, agent, reason in (
+        (GLM(3, 8, link="probit"), agents.Thompson(), "only the identity and logistic links"),
+        (GLM(3, 8), agents.Thompson(inference.LaplacePosterior(True)), "if it refits"),
+        (GLM(3, 8, fresh=True), agents.GLMUCB(), "with fresh actions"),
+    ):
+        with pytest.raises(ej.InputError, match=reason):
+            ej.simulate(env, agent, 5, 5, backend="fused")
     with pytest.raises(ej.InputError, match="records only"):
         ej.simulate(Linear(3, 8), agents.OFUL(), 5, 5, backend="fused", record="in_set")

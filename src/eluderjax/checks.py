@@ -127,7 +127,8 @@ def instance(name: str, value: Any, *kinds: type, optional: bool = False) -> Non
 
 def scalar_function(name: str, function: Any, takes: str, *examples: Any) -> None:
     """Check that JAX can trace a user's function, and that it gives one real number."""
-    if not (callable(function) and isinstance(function, Hashable)):
+    hashable = isinstance(function, Hashable)
+    if not (callable(function) and hashable):
         raise InputError(f"{name} must be a hashable function, but is {_shown(function)}.")
     try:
         result = jax.eval_shape(function, *examples)

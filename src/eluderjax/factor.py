@@ -31,21 +31,22 @@ def kahan_add(total: Array, excess: Array, increment: Array) -> tuple[Array, Arr
     return result, (result - total) - corrected
 
 
-def _solve_in_a_loop(triangle: Array, targets: Array, *, upper: bool) -> Array:
-    """triangle⁻¹ targets, by substitution.
+def _solve_in_a_loop(rows: Array, targets: Array, *, transposed: bool) -> Array:
+    """R⁻¹ or R⁻ᵀ times the targets, by substitution, where `rows` starts with R.
 
     On a CPU, `triangular_solve` under `vmap` calls LAPACK and blocks a thread of XLA's pool. Two
     such calls that happen to overlap can deadlock.
     """
 
-    def step(solved: Array, inputs: tuple) -> tuple[Array, None]:
-        i, row, target = inputs  # the entries that are not solved yet are still zero
-        value = (target - matmul(row, solved)) / row[i]
-        return jax.lax.dynamic_update_index_in_dim(solved, value, i, 0), None
+    dim = len(rows)
 
-    start = jnp.zeros(targets.shape, jnp.result_type(triangle, targets))
-    inputs = (jnp.arange(len(triangle)), triangle, targets)
-    return jax.lax.scan(step, start, inputs, reverse=upper)[0]
+    def step(count: Array, solved: Array) -> Array:
+        i = count if transposed else dim - 1 - count  # the unsolved entries are still zero
+        row = jax.lax.dynamic_index_in_dim(rows, i, int(transposed), keepdims=False)[:dim]
+        value = (targets[i] - matmul(row, solved)) / row[i]
+        return jax.lax.dynamic_update_index_in_dim(solved, value, i, 0)
+
+    return jax.lax.fori_loop(0, dim, step, jnp.zeros(targets.shape, jnp.result_type(rows, targets)))
 
 
 class Change(NamedTuple):
@@ -128,7 +129,7 @@ class Factor(NamedTuple):
         """R⁻¹y."""
         rows, dim = self.entries, len(self.entries)
         if dim > UNROLLED_DIM:
-            return _solve_in_a_loop(self.root, y, upper=True)
+            return _solve_in_a_loop(rows, y, transposed=False)
         solved: dict[int, Array] = {}
         for i in reversed(range(dim)):
             rest = y[i]
@@ -141,7 +142,7 @@ class Factor(NamedTuple):
         """R⁻ᵀx for each row x: [n, d] → [n, d]."""
         dim = self.rows.shape[0]
         if dim > UNROLLED_DIM:
-            return _solve_in_a_loop(self.root.T, features.T, upper=False).T
+            return _solve_in_a_loop(self.entries, jnp.asarray(features).T, transposed=True).T
         return jnp.stack(self._substitute(features.T), axis=1)
 
     def mean(self) -> Array:

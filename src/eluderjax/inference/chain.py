@@ -35,6 +35,7 @@ class Chain(NamedTuple):
             state, info = sampler.step(random.fold(key, number), state)
             return state, info.acceptance_rate
 
+        rates: Array
         state, rates = jax.lax.scan(step, sampler.init(self.position), jnp.arange(steps))
         rate, rounds = jnp.mean(jnp.nan_to_num(rates)), self.rounds + 1
         # With hardly any step accepted, the size may be orders of magnitude too large.

@@ -62,16 +62,25 @@ def find_mode(likelihood: Likelihood, prior: Factor, data: Data, last: Mode, ste
         blur = jnp.linalg.norm(matmul(jnp.abs(factor.root), jnp.abs(theta)))
         blur += jnp.sqrt(data.total(likelihood.signal(data.counts.means)))
         done = (length <= tolerance(theta.dtype) + 4 * eps * blur) & fresh
-        theta = theta + _step_size(terms, theta, step, length**2, done) * step
+        theta = theta + _step_size(terms, theta, step, length**2, data.counts.rounds, done) * step
         return count + 1, Mode(theta, centred(factor.root, theta), done)
 
-    start = (jnp.int32(0), last._replace(converged=jnp.array(False)))
+    # At a new action the last θ may overflow, or be so far up an exponential that steps crawl.
+    cold, warm = (
+        Mode(prior.mean(), prior, jnp.array(False)),
+        last._replace(converged=jnp.array(False)),
+    )
+    better = jnp.sum(terms(warm.theta)) <= jnp.sum(terms(cold.theta))
+    start = (jnp.int32(0), jax.tree.map(lambda a, b: jnp.where(better, a, b), warm, cold))
     return jax.lax.while_loop(lambda c: (c[0] < steps) & ~c[1].converged, iterate, start)[1]
 
 
-def _step_size(terms: Any, theta: Array, step: Array, promised: Array, done: Array) -> Array:
+def _step_size(
+    terms: Any, theta: Array, step: Array, promised: Array, rounds: Array, done: Array
+) -> Array:
     before = terms(theta)
-    slack = 8 * float(jnp.finfo(theta.dtype).eps) * jnp.sum(jnp.abs(before))
+    magnitude = jnp.sum(jnp.abs(before)) + rounds.astype(theta.dtype)  # ln(1 − ε) has an error of ε
+    slack = 8 * float(jnp.finfo(theta.dtype).eps) * magnitude
 
     def attempt(carry: tuple) -> tuple:
         size = carry[0] / 2
@@ -88,7 +97,7 @@ def centred(root: Array, theta: Array) -> Factor:
 
 
 def cholesky(matrix: Array) -> tuple[Array, Array]:
-    """U with UᵀU = matrix, and whether no pivot lost many digits. It calls no LAPACK: see `factor`."""
+    """U with UᵀU = matrix, and whether no pivot lost many digits. It avoids LAPACK."""
     diagonal, places = jnp.diag(matrix), jnp.arange(len(matrix))
 
     def eliminate(rest: Array, i: Array) -> tuple[Array, Array]:

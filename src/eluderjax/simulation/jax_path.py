@@ -26,7 +26,7 @@ from eluderjax.simulation.episode import Carry, Episode, draw
 from eluderjax.simulation.memory import tree_bytes
 from eluderjax.simulation.records import Source
 
-CPU_BLOCK, CPU_BLOCK_BYTES = 64, 2**27
+CPU_BLOCK, CPU_BLOCK_BYTES = 64, 2**24
 ACCELERATOR_BLOCK, ACCELERATOR_BLOCK_BYTES = 4096, 2**31
 WORKING_COPIES = 4  # of an instance and a state, as an allowance for XLA's temporaries
 SLOTS = 256  # checkpoints that one stretch can hold
@@ -185,6 +185,9 @@ def _stretch(
             (carry.totals[0], game.record_shapes),
         )
         loop = jax.lax.fori_loop(rounds[0] + 1, rounds[1] + 1, step, (carry, slots, jnp.int32(0)))
-        return loop[0], loop[1], game.diagnostics(loop[0])
+        shapes = jax.eval_shape(game.diagnostics, loop[0])
+        blank = jax.tree.map(lambda value: jnp.zeros(value.shape, value.dtype), shapes)
+        last = rounds[1] == horizon
+        return *loop[:2], jax.lax.cond(last, game.diagnostics, lambda _: blank, loop[0])
 
     return jax.vmap(play)(instances, carry)

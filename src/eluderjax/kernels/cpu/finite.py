@@ -3,8 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from eluderjax.classes.variates import BLOCK
 from eluderjax.inference.finite import RECOUNT_ROUNDS
 from eluderjax.kernels.cpu.choice import Listed, any_action
@@ -71,7 +69,7 @@ class Sampler(NamedTuple):
         """Charge lane n's waiting plays."""
         plays, mean = lane(self.waiting[0], n), lane(self.waiting[1], n)
         if plays:
-            self.misfits.charge(n, np.int64(lane(self.action[0], n)), plays, mean)
+            self.misfits.charge(n, int(lane(self.action[0], n)), plays, mean)
             as_scalars(self.waiting)[n] = 0
 
     def choose(self, offers: Any, t: int, key: Key) -> Vec:
@@ -209,7 +207,7 @@ class Optimist(NamedTuple):
         at, best = where(other > best, other_at, at), larger(other, best)
         top, holder = lane_max(best), 0
         for j in range(shape.lanes):
-            holder = np.int64(lane(at, j)) * shape.lanes + j if lane(best, j) == top else holder
+            holder = int(lane(at, j)) * shape.lanes + j if lane(best, j) == top else holder
         return top, holder
 
     def tighten(self, n: int, afresh: bool) -> None:
@@ -225,7 +223,7 @@ class Optimist(NamedTuple):
         misfits.counts.add(action, reward)
         words = threefry(fold((self.key[0], self.key[1]), t), 0, TIE)[0]
         for n in range(self.shape.lanes):
-            played = np.int64(lane(action, n))
+            played = int(lane(action, n))
             misfits.charge(n, played, 1.0, lane(reward, n))
             if due:
                 misfits.recount(n)
@@ -242,7 +240,7 @@ class Optimist(NamedTuple):
     def width(self, x: Any, action: Vec) -> Vec:
         below = scratch(self.shape)
         for n in range(self.shape.lanes):
-            as_scalars(below)[n] = self.extreme(n, np.int64(lane(action, n)), -1.0)[0]
+            as_scalars(below)[n] = self.extreme(n, int(lane(action, n)), -1.0)[0]
         return gather(self.listed.values, action, 0) + below[0]
 
     def diagnose(self) -> tuple[Vec, Vec]:

@@ -5,6 +5,7 @@ A pointer to features is [actions, d], of vectors if lanes differ and of scalars
 
 from typing import Any, NamedTuple
 
+from eluderjax.classes.variates import BLOCK
 from eluderjax.kernels.cpu.draws import Key, below, fold, pairs_from, threefry, uniform
 from eluderjax.kernels.cpu.functions import sigmoid
 from eluderjax.kernels.cpu.gaussian import Factor, dot
@@ -12,7 +13,6 @@ from eluderjax.kernels.cpu.jit import inlined, part
 from eluderjax.kernels.cpu.memory import Shape, advance, as_scalars, gather, spread
 from eluderjax.kernels.cpu.variates import invert, uniform_pair
 from eluderjax.kernels.cpu.vector import lane, where
-from eluderjax.classes.variates import BLOCK
 from eluderjax.random import DRAW
 
 
