@@ -1,4 +1,4 @@
-"""The error of each approximate posterior and width, against quadrature and SciPy. Prints Markdown."""
+"""The errors of the approximate posteriors and widths, against quadrature and SciPy."""
 
 import jax
 import jax.numpy as jnp
@@ -161,4 +161,5 @@ def widths() -> None:
 
 if __name__ == "__main__":
     posteriors()
-    widths()
+    with np.errstate(all="ignore"):  # SLSQP strays to where the exponential overflows
+        widths()

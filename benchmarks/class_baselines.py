@@ -19,7 +19,7 @@ ARMS = 10
 
 
 def finite_thompson(key: jax.Array) -> jax.Array:
-    """Log weights, and a draw by inverting 32 blocks of 32, which beats Gumbel's trick and one sum."""
+    """Log weights, and a draw by inversion in two stages, which needs only two uniforms."""
     truth_key, noise_key, sample_key = jax.random.split(key, 3)
     columns, best_actions = jnp.asarray(TABLE.T), jnp.asarray(TABLE.argmax(1))
     means = jnp.asarray(TABLE)[jax.random.randint(truth_key, (), 0, len(TABLE))]
@@ -89,7 +89,7 @@ def logistic_thompson(key: jax.Array) -> jax.Array:
 
 
 def _gammas(key: jax.Array, shapes: jax.Array) -> jax.Array:
-    """Marsaglia and Tsang's method on a whole vector, which is far faster than `jax.random.beta`."""
+    """Marsaglia and Tsang's method on a whole vector, with one loop for all its entries."""
     d = shapes - 1 / 3
 
     def attempt(carry: tuple) -> tuple:

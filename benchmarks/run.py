@@ -4,43 +4,19 @@ Prints Markdown. The exit status is 1 if a target is missed or two sides' regret
 """
 
 import argparse
-import statistics
 import sys
 
+import class_runs
 import limit
 import numpy as np
 import processes
-from sides import AGENTS, Side, Timing, best_batch, cores, ours, race, theirs
+from report import faults, row, versus
+from sides import AGENTS, Side, best_batch, cores, ours, race, theirs
 
 from eluderjax.kernels.cpu.jit import processor
 from eluderjax.simulation.describe import versions
 
 STEP_MULTIPLY_ADDS = 1400  # at d = 10 and K = 100; scoring the actions takes 1,000 of them
-faults: list[str] = []
-
-
-def row(
-    what: str, values: list[float], detail: str = "", *, least: float = 0, most: float = 0
-) -> None:
-    def text(number: float) -> str:
-        return f"{number:,.0f}" if number >= 1000 else f"{number:.3g}"
-
-    value = statistics.median(values)
-    missed = value < least or 0 < most < value
-    faults.extend([what] * missed)
-    span = f" ({text(min(values))} to {text(max(values))})" * (len(values) > 1)
-    target = f"≥ {least:,g}" if least else f"≤ {most:g}" if most else ""
-    print(f"| {what} | {text(value)}{span} | {target}{' missed' * missed} | {detail} |", flush=True)
-
-
-def versus(what: str, mine: Timing, peer: Timing, least: float = 0, note: str = "") -> None:
-    """A ratio of speeds. It counts only if both sides reach the same regret."""
-    stderr = mine.regret.std() * (1 / len(mine.regret) + 1 / len(peer.regret)) ** 0.5
-    regrets = f"regret {mine.regret.mean():.1f} and {peer.regret.mean():.1f}"
-    if abs(mine.regret.mean() - peer.regret.mean()) > 4 * stderr:
-        faults.append(f"{what}: {regrets}")
-    rates = f"{mine.rate / 1e6:.3g} and {peer.rate / 1e6:.3g} M steps/s"
-    row(what, mine.over(peer), f"{rates}; {regrets}{note}", least=least)
 
 
 def baseline(heats: int) -> None:
@@ -129,7 +105,8 @@ def shapes(heats: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (baseline, loops, scaling, command, memory, shapes)}
+    linear = (baseline, loops, scaling, command, memory, shapes)
+    parts = {part.__name__: part for part in (*linear, *class_runs.PARTS)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--heats", type=int, default=7)

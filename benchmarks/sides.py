@@ -7,7 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import baseline
 import numpy as np
@@ -68,12 +68,18 @@ def ours(
     actions: int = 100,
     horizon: int = 1000,
 ) -> Side:
-    """The whole call of `simulate`, with the curves that it keeps by default."""
     env = ej.environments.Linear(dim, actions, prior_variance=10.0, reveal_norm=True)
+    return simulated(env, AGENTS[agent], instances, backend, threads, horizon)
+
+
+def simulated(
+    env: Any, agent: Any, instances: int, backend: str, threads: int = 2, horizon: int = 1000
+) -> Side:
+    """The whole call of `simulate`, with the curves that it keeps by default."""
 
     def play() -> np.ndarray:
         with cores(threads):
-            runs = ej.simulate(env, AGENTS[agent], horizon, instances, backend=backend)
+            runs = ej.simulate(env, agent, horizon, instances, backend=backend)
         return runs.regret.values[0, :, -1]
 
     return Side(play, horizon)
@@ -85,8 +91,12 @@ _build = functools.cache(baseline.build)
 def theirs(
     agent: str, instances: int, batch: int, *, threads: int = 1, dim: int = 10, actions: int = 100
 ) -> Side:
-    """The JAX baseline. XLA may use both cores, however many threads call it."""
-    compiled, keys = _build(agent, dim, actions, 1000), list(baseline.batches(instances, batch))
+    return batched(_build(agent, dim, actions, 1000), instances, batch, threads)
+
+
+def batched(compiled: Callable, instances: int, batch: int, threads: int = 1) -> Side:
+    """A JAX baseline. XLA may use both cores, however many threads call it."""
+    keys = list(baseline.batches(instances, batch))
 
     def play() -> np.ndarray:
         if threads == 1:
@@ -99,6 +109,10 @@ def theirs(
 
 @functools.cache
 def best_batch(agent: str, threads: int = 1) -> int:
-    """The batch size at which the baseline is fastest on this machine."""
-    timings = race(2, *(theirs(agent, 1024, batch, threads=threads) for batch in BATCHES))
-    return BATCHES[int(np.argmax([max(timing.rates) for timing in timings]))]
+    return fastest(lambda batch: theirs(agent, 1024, batch, threads=threads), BATCHES)
+
+
+def fastest(side: Callable[[int], Side], batches: tuple[int, ...]) -> int:
+    """The batch size at which a baseline is fastest on this machine."""
+    timings = race(2, *map(side, batches))
+    return batches[int(np.argmax([max(timing.rates) for timing in timings]))]

@@ -239,6 +239,7 @@ def test_a_million_rounds_stay_accurate(refit):
     assert state.unconverged == 0
 
 
+@pytest.mark.filterwarnings("ignore:.*worse than uniform")  # with no rewards, all is exploration
 def test_a_huge_theta_and_no_rewards_at_all_give_sensible_numbers():
     rules = {"ts": agents.Thompson(), "ucb": agents.GLMUCB()}
     for theta in ([30.0, 40.0], [-30.0, -40.0]):

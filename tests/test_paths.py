@@ -44,6 +44,7 @@ def both(env, agent, horizon, instances, **options):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*'width' is not finite")  # an arm that is not yet played
 @pytest.mark.parametrize("case", CASES)
 def test_the_paths_agree_step_by_step(case):
     slow, fast = both(*CASES[case], 100, 60)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import feed, problem
+from helpers import feed, offer, problem
 
 import eluderjax as ej
 from eluderjax.environments import Linear
@@ -45,7 +45,7 @@ def test_the_jax_path(table):
     trace = ej.rollout(environment(table), ej.agents.GPUCB(), ej.key(0), rounds)
     state, features = trace.state.belief, jnp.float32(TABLES[table])
     for means, variances in (
-        state.tracked.at(np.arange(8)),
+        state.tracked.at(offer(features)),
         (features @ state.belief.factor.mean(), state.belief.factor.variances(features)),
     ):
         assert_close_to_a_refit(features, trace.action, trace.reward, means, variances)

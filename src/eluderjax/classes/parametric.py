@@ -86,6 +86,7 @@ def count_entries(tree: Any) -> int:
 def ravel(name: str, value: Any, like: Any) -> Any:
     """One vector for `value`, which is a number or a pytree whose leaves broadcast to `like`'s."""
     xp, (examples, structure) = checks.namespace(value), jax.tree.flatten(like)
+    given: Any
     leaves, given = jax.tree.flatten(value)
     if jax.tree_util.treedef_is_leaf(given) and len(leaves) == 1 and not np.ndim(value):
         leaves, given = leaves * len(examples), structure

@@ -105,7 +105,7 @@ class GaussianProcess(Piece):
         return np.where(np.isfinite(values) & (values > 0) | (z > 1), values, 1)
 
     def _root(self) -> np.ndarray:
-        """A pivoted Cholesky factor of the correlations, with as few columns as `LEFT_OUT` allows."""
+        """A pivoted Cholesky factor of the correlations, with no more columns than it needs."""
         scaled, count = self.points / self.lengthscale, len(self.points)
         most = min(MAX_DIM, count, MAX_ENTRIES // count)
         columns, left = np.zeros((most, count)), np.ones(count)

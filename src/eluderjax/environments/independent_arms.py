@@ -61,7 +61,7 @@ class IndependentArms(Offering, Piece):
 
     def _set_prior(self) -> None:
         bernoulli, like = self.noise == "bernoulli", np.zeros(self.shape[0])
-        given = {}
+        given: dict[str, Any] = {}
         for name in ("alpha", "beta", "mean", "variance"):
             value = checks.array(f"prior_{name}", getattr(self, f"prior_{name}"), (0, 1))
             if value is not None and bernoulli != (name in ("alpha", "beta")):

@@ -18,11 +18,12 @@ from eluderjax.tables.layout import find_column
 
 
 class Labelled(Piece):
-    """Each round shows a random row of a data set. The arms are the labels, and the right one pays 1.
+    """A data set's rows are the contexts, and its labels are the arms.
 
-    So regret counts mistakes. Agents are told a `classes.Disjoint` class: a model for each label.
-    Default estimators take it for logistic, and linear ones such as `LinUCB` for linear. An action's
-    id is row × the number of labels + the label's place in `names`.
+    Each round shows a random row. Its label pays 1 and the others 0, so regret counts mistakes.
+    Agents are told a `classes.Disjoint` class: a model for each label. Default estimators take it
+    for logistic, and linear ones such as `LinUCB` for linear. An action's id is row × the number of
+    labels + the label's place in `names`.
 
     Args:
         features: [rows, d]. An array, a data frame, a `tables.Table` or a path.

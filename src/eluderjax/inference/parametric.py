@@ -156,10 +156,11 @@ class EnsembleState(NamedTuple):
 
 
 class Ensemble(SmoothEstimator):
-    """Several least-squares fits to perturbed rewards, of which a draw is one (Lu and Van Roy 2017).
+    """Several fits to perturbed rewards, of which a draw is one (Lu and Van Roy 2017).
 
     Each member is pulled toward its own draw from the prior, and sees each reward plus its own
-    N(0, σ²). For a linear f and Gaussian noise, each is then a draw from the exact posterior.
+    N(0, σ²). The fits are by least squares. For a linear f and Gaussian noise, each is then a draw
+    from the exact posterior.
 
     Args:
         members: their number.

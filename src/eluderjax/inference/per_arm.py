@@ -12,7 +12,10 @@ from eluderjax.inference.model import scores, width_kind
 from eluderjax.piece import Piece, static
 from eluderjax.protocols import Observation, Offer, Problem
 
-_COMBINED = {"unconverged": jnp.sum, "acceptance": jnp.max}  # an idle arm accepts nothing
+_COMBINED: dict[str, Any] = {
+    "unconverged": jnp.sum,
+    "acceptance": jnp.max,
+}  # an idle arm accepts nothing
 
 
 def arm_problem(problem: Problem) -> Problem:

@@ -38,8 +38,8 @@ class Flat(NamedTuple):
     def require_small(self, estimator: object) -> None:
         if self.size > MAX_DIM:
             raise InputError(
-                f"{type(estimator).__name__} keeps a matrix of all pairs of parameters, so it takes "
-                f"at most {MAX_DIM:,}, and θ has {self.size:,}. Use Thompson sampling."
+                f"{type(estimator).__name__} keeps a matrix of all pairs of parameters, so it "
+                f"takes at most {MAX_DIM:,}, and θ has {self.size:,}. Use Thompson sampling."
             )
 
     def ravel(self, theta: Any) -> Array:

@@ -42,7 +42,7 @@ class Region(NamedTuple):
         return self.shape.norm_bound * matmul(place, self.shape.axes)
 
     def starts(self, targets: Array) -> Array:
-        """The centre, and a point of the region toward each target in the unit ball: [starts, p]."""
+        """The centre, and a point of the region toward each of these points of the unit ball."""
         centre = self.shape.centre / self.shape.norm_bound
         shares = jnp.asarray(SHARES, centre.dtype)
 

@@ -1,7 +1,7 @@
 """The radius of the least-squares set, and the choice of a solver for each class."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -74,7 +74,7 @@ class LeastSquares(Piece):
     starts: int = static(default=3)
     steps: int = static(default=20)
 
-    _classes = (classes.Finite, *SMOOTH)
+    _classes: ClassVar[tuple[type, ...]] = (classes.Finite, *SMOOTH)
 
     def __post_init__(self) -> None:
         checks.instance("function_class", self.function_class, *self._classes, optional=True)

@@ -22,7 +22,7 @@ class FiniteSet(NamedTuple):
     distances: Array  # [F]: each function's squared distance from the fit, on the data
 
     @classmethod
-    def start(cls, table: Any, noise_sd: Array, key: Array) -> "FiniteSet":
+    def start(cls, table: Any, noise_sd: Any, key: Array) -> "FiniteSet":
         misfits = Misfits.start(table, classes.GaussianNoise(noise_sd))
         zeros = jnp.zeros(len(table))
         return cls(misfits, key, random.argmax(random.fold(key, 0), zeros), zeros)

@@ -9,7 +9,7 @@ from eluderjax import agents, inference, random
 from eluderjax.inference.arms import ArmEstimator
 from eluderjax.kernels import support
 from eluderjax.kernels.cpu import jit
-from eluderjax.kernels.cpu.build import Builder
+from eluderjax.kernels.cpu.build_rule import Builder
 from eluderjax.kernels.cpu.driver import Job, drive
 from eluderjax.kernels.cpu.memory import Buffer, Shape
 from eluderjax.kernels.player import Outcome

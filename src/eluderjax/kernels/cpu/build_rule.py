@@ -1,4 +1,4 @@
-"""Laying out a world's and a rule's memory, from the environment and the estimator's first state."""
+"""Laying out the memory of a rule, from its estimator's first state."""
 
 from typing import Any
 
@@ -6,15 +6,15 @@ import numpy as np
 
 from eluderjax import agents, classes, environments, inference
 from eluderjax.agents.optimism import Optimist
-from eluderjax.classes.finite import numbered
 from eluderjax.classes.variates import BLOCK
 from eluderjax.inference import arm_intervals, newton
 from eluderjax.inference.arms import ArmEstimator
-from eluderjax.kernels.cpu import arms, finite, logistic, pools, rules, variates, world
+from eluderjax.kernels.cpu import arms, finite, logistic, rules, world
+from eluderjax.kernels.cpu.build_world import WorldBuilder, arm_laws, padded
 from eluderjax.kernels.cpu.choice import Listed, Predictions
 from eluderjax.kernels.cpu.counts import Counts
 from eluderjax.kernels.cpu.gaussian import Factor, sampler
-from eluderjax.kernels.cpu.memory import MAX_BATCH, Buffer, Shape
+from eluderjax.kernels.cpu.memory import Buffer, Shape
 from eluderjax.kernels.cpu.misfits import Misfits
 from eluderjax.kernels.cpu.shortlist import Shortlist, longest_useful
 from eluderjax.kernels.cpu.tracking import Tracked
@@ -22,12 +22,12 @@ from eluderjax.kernels.support import Start
 
 
 class Builder:
-    """Makes a world and a rule for each thread. Tables that are only read are made once."""
+    """Makes a world and a rule for each thread."""
 
     def __init__(self, shape: Shape, env: Any, agent: Any, start: Start | None) -> None:
         self._shape, self._env, self._agent, self._start = shape, env, agent, start
-        self._actions = env.shape[0]
-        self._shared: dict[tuple, Buffer] = {}
+        self._actions, self._worlds = env.shape[0], WorldBuilder(shape, env)
+        self._columns: Buffer | None = None  # of a shared finite class
 
     def vectors(self) -> int:
         """About how many vectors one world and its rule take."""
@@ -41,77 +41,8 @@ class Builder:
         return features + tables + actions * (12 + dim) + 8 * dim * (dim + 1)
 
     def build(self) -> tuple[world.World, Any]:
-        shape, env = self._shape, self._env
-        pool, prior = self._pool()
-        offers: Any = world.All(pool)
-        if getattr(env, "fresh", False):
-            offers = world.Fresh(pool)
-        elif not env.static_offer:
-            words = (shape.vectors(n, dtype=np.uint32) for n in (env.offer_size, self._actions))
-            offers = world.Subset(self._drawn(env.offer_size), pool, *words)
-        theta = shape.vectors(shape.dim + 2 * MAX_BATCH)
-        if isinstance(env, environments.Linear) and env.theta is not None:
-            theta.array[: shape.dim] = np.asarray(env.theta)[:, None]
-        noise = world.NOISES.index(env.noise), float(env.noise_sd or 0)
-        return world.World(shape, offers, theta, prior, *noise), self._rule(pool, offers.shown)
-
-    def _once(self, name: str, source: Any, make: Any) -> Buffer:
-        if (name, id(source)) not in self._shared:
-            self._shared[name, id(source)] = make(source)
-        return self._shared[name, id(source)]
-
-    def _drawn(self, count: int) -> pools.Drawn:
-        shape, link = self._shape, getattr(self._env, "link", None)
-        features = shape.vectors(count * shape.dim + 2 * MAX_BATCH)
-        return pools.Drawn(shape, features, shape.vectors(count), count, link == "logistic")
-
-    def _pool(self) -> tuple[Any, Any]:
-        shape, env, count = self._shape, self._env, self._actions
-        means = shape.repeated(np.zeros(count) if env.means is None else env.means)
-        if isinstance(env, environments.Linear):
-            rows, random = np.asarray(env.prior.rows), env.theta is None and env.means is None
-            draws = sampler(shape, rows, env.prior.norm_bound)
-            prior = pools.Prior(random, Factor.allocate(shape, rows), draws)
-            if env.table is None:
-                return self._drawn(count), prior
-            features = self._once("rows", env.table, shape.scalars)
-            link = getattr(env, "link", None) == "logistic"
-            return pools.Given(shape, features, means, count, link, env.means is None), prior
-        common = (shape.scalars(numbered(count)), means, count)
-        if isinstance(env, environments.Finite):
-            return self._rows(common), pools.NoPrior(shape)
-        laws = self._laws(env.noise_model, *env.prior.entries(np.zeros(count)))
-        return pools.Arms(*common, env.means is None, laws), pools.NoPrior(shape)
-
-    def _laws(self, noise: Any, first: np.ndarray, second: np.ndarray) -> Any:
-        if isinstance(noise, classes.BernoulliNoise):
-            return variates.Betas.allocate(self._shape, first, second)
-        return variates.Normals.allocate(self._shape, first, second, noise.sd**2)
-
-    def _rows(self, common: tuple) -> pools.Rows:
-        shape, env = self._shape, self._env
-        functions, logs = env.prior.functions, env.prior.log_weights
-        entries = functions * self._actions * (env.table is None)
-        table = drawn = shape.vectors(entries + 2 * MAX_BATCH)
-        if env.table is not None:
-            table = self._once("rows", env.table.table, shape.scalars)
-        weights = np.zeros(0) if logs is None else np.exp(logs) / np.exp(logs).sum()
-        weights = _padded(weights, 0).reshape(-1, BLOCK)
-        return pools.Rows(
-            shape,
-            *common,
-            table=table,
-            drawn=drawn,
-            entries=entries,
-            bits=env.entries == "bits",
-            functions=functions,
-            row=shape.repeated([env.theta or 0], np.uint32),
-            random=env.theta is None,
-            from_row=env.means is None,
-            weights=shape.scalars(weights),
-            sums=shape.scalars(weights.sum(1)),
-            blocks=len(weights),
-        )
+        built, pool = self._worlds.build()
+        return built, self._rule(pool, built.offers.shown)
 
     def _rule(self, pool: Any, shown: Any) -> Any:
         if self._start is None:
@@ -136,14 +67,14 @@ class Builder:
         belief = getattr(state, "belief", state)
         factor, radius = Factor.allocate(shape, belief.factor.rows), shape.vectors(1)
         optimistic = isinstance(self._agent, Optimist)
-        lists = (
+        lists: tuple = (
             Tracked.allocate(shape, shown.features, radius, env.offer_size),
             Shortlist.allocate(shape, radius, longest_useful(env, optimistic)),
             shape.scalars([0, 0], np.int64),
         )
         if optimistic:
-            settings = (float(belief.noise_sd), *map(float, state.radius), env.static_offer)
-            memory = map(shape.vectors, (dim + 1, dim, 1, 2))
+            settings: tuple = (float(belief.noise_sd), *map(float, state.radius), env.static_offer)
+            memory: Any = map(shape.vectors, (dim + 1, dim, 1, 2))
             return rules.Optimist(shape, factor, *settings, *lists, *memory)
         model: Any = logistic.Online(newton.tolerance(shape.dtype))
         if hasattr(belief, "noise_sd"):
@@ -153,11 +84,11 @@ class Builder:
         if isinstance(self._agent, agents.Thompson):
             draws = sampler(shape, belief.factor.rows, belief.norm_bound)
             spread = dim**0.5 + 1.75  # about 1 draw in 200 is farther
-        scorers = (
+        scorers: Any = (
             Predictions(shape, t.features, theta, t.scores) for t in (lists[0], lists[1].tracked)
         )
         settings = (model, shape.vectors(1), draws, self._epsilon(), spread)
-        return rules.Plugin(shape, factor, *settings, *lists, anchor, theta, *scorers)
+        return rules.Plugin(shape, factor, *settings, *lists, *(anchor, theta, *scorers))
 
     def _glm_rule(self, pool: Any, shown: Any, state: Any) -> logistic.Optimist:
         shape, rows = self._shape, state.fit.prior.rows
@@ -167,8 +98,11 @@ class Builder:
             Counts.allocate(shape, self._actions),
             shape.scalars(rows),
             Factor.allocate(shape, rows),
-            *map(shape.vectors, (shape.dim, shape.dim, self._actions, 1)),
-            newton.tolerance(shape.dtype),
+            theta=shape.vectors(shape.dim),
+            gradient=shape.vectors(shape.dim),
+            curvatures=shape.vectors(self._actions),
+            unconverged=shape.vectors(1),
+            tolerance=newton.tolerance(shape.dtype),
         )
         design = Factor.allocate(shape, state.design.rows)
         radius = float(state.per_log_round), float(state.constant), shape.vectors(1)
@@ -180,9 +114,10 @@ class Builder:
         shape = self._shape
         common = (shape, Counts.allocate(shape, self._actions), self._listed())
         if isinstance(estimator, inference.ArmPosterior):
-            laws, prior = self._laws(state.noise, *state.terms), map(shape.scalars, state.terms)
+            laws = arm_laws(shape, state.noise, *state.terms)
+            first, second = map(shape.scalars, state.terms)
             samples = isinstance(self._agent, agents.Thompson)
-            return arms.Conjugate(*common, laws, *prior, samples, self._epsilon())
+            return arms.Conjugate(*common, laws, first, second, samples, self._epsilon())
         level, setting = shape.vectors(1), float(state.terms[0])
         if isinstance(estimator, inference.HoeffdingInterval):
             return arms.Interval(*common, level, 0.0, 2 * setting**2, 0)
@@ -196,13 +131,13 @@ class Builder:
         given = estimator.function_class or self._env.table
         functions = pool.functions if given is None else len(given.table)
         logs = np.zeros(functions) if state.log_prior is None else state.log_prior
-        first = _padded(np.where(np.isinf(logs), np.inf, 0), np.inf)
+        first = padded(np.where(np.isinf(logs), np.inf, 0), np.inf)
         length = len(first) // lanes
         if given is None:
             table, columns = pool.table, shape.vectors(lanes, actions, length)
         else:
-            table = self._once("rows", given.table, shape.scalars)
-            columns = self._once("columns", given.table, lambda t: shape.packed(_padded(t.T, 0)))
+            table = self._worlds.shared(given.table)
+            columns = self._columns = self._columns or shape.packed(padded(given.table.T, 0))
         misfits = Misfits(
             shape=shape,
             table=table,
@@ -226,7 +161,7 @@ class Builder:
         return finite.Sampler(
             *common,
             scale=float(state.setting),
-            log_prior=shape.packed(_padded(logs, 0)),
+            log_prior=shape.packed(padded(logs, 0)),
             uniform=state.log_prior is None,
             weights=shape.vectors(length),
             sums=shape.scalars(np.zeros(len(first) // BLOCK)),
@@ -235,9 +170,3 @@ class Builder:
             action=shape.vectors(1, dtype=word),
             waiting=shape.vectors(3),
         )
-
-
-def _padded(values: np.ndarray, filler: float) -> np.ndarray:
-    """The last axis, filled up to whole blocks."""
-    padding = [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % BLOCK)]
-    return np.pad(values, padding, constant_values=filler)
