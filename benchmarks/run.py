@@ -7,6 +7,7 @@ import argparse
 import sys
 
 import class_runs
+import jax
 import limit
 import numpy as np
 import processes
@@ -113,8 +114,9 @@ def main() -> None:
     options = parser.parse_args()
     print(processor(), versions(), "\n\n| measure | median (range) | target | detail |")
     print("|---|---|---|---|")
-    for name in options.only:
-        with cores(2):  # XLA counts the cores when it is first used
+    with cores(2):
+        jax.numpy.ones(2).sum()  # XLA's threads keep the cores that it has when it is first used
+        for name in options.only:
             parts[name](options.heats)
     sys.exit("Not met: " + "; ".join(faults) if faults else 0)
 

@@ -169,7 +169,7 @@ class Ensemble(SmoothEstimator):
 
     members: int = static(default=10)
     optimizer: Any = static(default=None)
-    steps: int = static(default=10)
+    steps: int = static(default=20)
     prior: Any = None
     function_class: Any = None
     noise_sd: Any = None
