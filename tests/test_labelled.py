@@ -52,6 +52,10 @@ def test_numbers_as_labels_sort_as_numbers():
     assert Labelled(np.eye(4), ["10", "9", "9.0", "2"]).names == (2, 9, 10)
 
 
+def test_two_encodings_of_one_word_are_one_label():
+    assert Labelled(np.eye(4), ["caf\xe9", "cafe\u0301", "a", "A"]).names == ("A", "a", "caf\xe9")
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
@@ -59,6 +63,7 @@ def test_numbers_as_labels_sort_as_numbers():
         (lambda: Labelled(np.eye(3), [1, 1, 1]), "nothing to choose"),
         (lambda: Labelled(np.eye(3), [1, np.nan, 0]), "row 1, counted from 0, has no label"),
         (lambda: Labelled(np.eye(30), np.arange(30) / 7), "must be classes"),
+        (lambda: Labelled(np.eye(3), ["oak", "Oak.", "elm"]), "'Oak.' and 'oak' differ only"),
         (lambda: Labelled(np.eye(3), "kind"), "must be a table"),
         (lambda: Labelled(FRAME, "knd"), "Did you mean 'kind'"),
         (lambda: ej.simulate(Labelled(FRAME, "kind"), agents.UCB1(), 5, 5), "needs fixed actions"),

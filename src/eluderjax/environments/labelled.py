@@ -1,6 +1,7 @@
 """A labelled data set as a contextual bandit."""
 
 import os
+import unicodedata
 from typing import Any
 
 import jax.numpy as jnp
@@ -125,7 +126,7 @@ def _encode(labels: Any, rows: int) -> tuple[tuple, np.ndarray]:
     values = values.ravel()
     if (missing := pd.isna(values)).any():
         raise InputError(f"row {missing.argmax()}, counted from 0, has no label.")
-    texts = [str(value).strip() for value in values]
+    texts = [unicodedata.normalize("NFKC", str(value)).strip() for value in values]
     parsed = [numbers.parse(text, ".") for text in texts]
     numeric = None not in parsed and not {"true", "false"} & {text.lower() for text in texts}
     names, places = np.unique(np.array(parsed if numeric else texts), return_inverse=True)
@@ -133,5 +134,19 @@ def _encode(labels: Any, rows: int) -> tuple[tuple, np.ndarray]:
         raise InputError(f"every row has the label {texts[0]!r}, so there is nothing to choose.")
     if len(names) == rows > 20:
         raise InputError("every row has a label of its own. The labels must be classes.")
+    if not numeric:
+        _check_spelling(names.tolist())
     whole = numeric and (names == names.round()).all()
     return tuple(map(int, names) if whole else names.tolist()), places.astype(np.int32)
+
+
+def _check_spelling(names: list[str]) -> None:
+    """Refuse two labels that look like one, typed twice. Single letters may differ in case."""
+    seen: dict[str, str] = {}
+    for name in names:
+        plain = " ".join(name.casefold().rstrip(".").split()) if len(name) > 1 else name
+        if seen.setdefault(plain, name) != name:
+            raise InputError(
+                f"the labels {seen[plain]!r} and {name!r} differ only in case, spacing or a full "
+                "stop. Spell them alike or, if they are two classes, further apart."
+            )

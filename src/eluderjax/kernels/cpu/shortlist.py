@@ -25,7 +25,7 @@ def longest_useful(env: environments.Linear, optimistic: bool) -> int:
         or (dim > MOST_PLUGIN_DIM and not optimistic)
     ):
         return 0
-    if env.table is None:
+    if getattr(env, "table", ()) is None:
         return 2 * actions // 3
     return actions // (2 if optimistic else 5)  # all lanes share a table, so it is quick to score
 
