@@ -7,6 +7,7 @@ import numpy as np
 from eluderjax import classes, environments
 from eluderjax.classes.finite import numbered
 from eluderjax.classes.variates import BLOCK
+from eluderjax.inference.model import link_of
 from eluderjax.kernels.cpu import pools, variates, world
 from eluderjax.kernels.cpu.gaussian import Factor, sampler
 from eluderjax.kernels.cpu.memory import MAX_BATCH, Buffer, Shape
@@ -17,6 +18,9 @@ class WorldBuilder:
 
     def __init__(self, shape: Shape, env: Any) -> None:
         self._shape, self._env, self._actions = shape, env, env.shape[0]
+        self._link: Any = pools.Identity(shape)
+        if link_of(env) == "logistic":
+            self._link = pools.Logistic(self._link)
         self._tables: dict[int, Buffer] = {}
 
     def shared(self, table: np.ndarray) -> Buffer:
@@ -42,9 +46,9 @@ class WorldBuilder:
         return world.World(shape, offers, theta, prior, *noise), pool
 
     def _drawn(self, count: int) -> pools.Drawn:
-        shape, link = self._shape, getattr(self._env, "link", None)
+        shape = self._shape
         features = shape.vectors(count * shape.dim + 2 * MAX_BATCH)
-        return pools.Drawn(shape, features, shape.vectors(count), count, link == "logistic")
+        return pools.Drawn(shape, features, shape.vectors(count), count, self._link)
 
     def _pool(self) -> tuple[Any, Any]:
         shape, env, count = self._shape, self._env, self._actions
@@ -56,8 +60,7 @@ class WorldBuilder:
             if env.table is None:
                 return self._drawn(count), prior
             features = self.shared(env.table)
-            link = getattr(env, "link", None) == "logistic"
-            return pools.Given(shape, features, means, count, link, env.means is None), prior
+            return pools.Given(shape, features, means, count, self._link, env.means is None), prior
         common = (shape.scalars(numbered(count)), means, count)
         if isinstance(env, environments.Finite):
             return self._rows(common), pools.NoPrior(shape)

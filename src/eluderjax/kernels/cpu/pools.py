@@ -9,7 +9,7 @@ from eluderjax.classes.variates import BLOCK
 from eluderjax.kernels.cpu.draws import Key, below, fold, pairs_from, threefry, uniform
 from eluderjax.kernels.cpu.functions import sigmoid
 from eluderjax.kernels.cpu.gaussian import Factor, dot
-from eluderjax.kernels.cpu.jit import inlined, part
+from eluderjax.kernels.cpu.jit import part
 from eluderjax.kernels.cpu.memory import Shape, advance, as_scalars, gather, spread
 from eluderjax.kernels.cpu.variates import invert, uniform_pair
 from eluderjax.kernels.cpu.vector import lane, where
@@ -40,12 +40,25 @@ class NoPrior(NamedTuple):
         pass
 
 
-@inlined
-def _set_means(pool: Any, theta: Any) -> None:
-    for k in range(pool.size):
-        pool.means[k] = dot(pool.shape, advance(pool.features, k * pool.shape.dim), theta)
-    for k in range(pool.size if pool.logistic else 0):
-        pool.means[k] = sigmoid(pool.means[k])
+@part
+class Identity(NamedTuple):
+    """The identity link. Links are parts, so that a linear kernel does not compile the other."""
+
+    shape: Shape
+
+    def set_means(self, features: Any, theta: Any, means: Any, size: int) -> None:
+        for k in range(size):
+            means[k] = dot(self.shape, advance(features, k * self.shape.dim), theta)
+
+
+@part
+class Logistic(NamedTuple):
+    identity: Identity
+
+    def set_means(self, features: Any, theta: Any, means: Any, size: int) -> None:
+        self.identity.set_means(features, theta, means, size)
+        for k in range(size):
+            means[k] = sigmoid(means[k])
 
 
 @part
@@ -56,7 +69,7 @@ class Drawn(NamedTuple):
     features: Any  # with room for a batch of draws more
     means: Any
     size: int
-    logistic: bool
+    link: Any
 
     def fill(self, key: Key, theta: Any) -> None:
         shape, scale = self.shape, self.shape.dim**-0.5
@@ -65,7 +78,7 @@ class Drawn(NamedTuple):
             out = advance(self.features, at)
             spread((2 * uniform(even, shape.long_zero) - 1) * scale, out, 2)
             spread((2 * uniform(odd, shape.long_zero) - 1) * scale, advance(out, 1), 2)
-        _set_means(self, theta)
+        self.link.set_means(self.features, theta, self.means, self.size)
 
 
 @part
@@ -76,12 +89,12 @@ class Given(NamedTuple):
     features: Any
     means: Any
     size: int
-    logistic: bool
+    link: Any
     from_theta: bool
 
     def fill(self, key: Key, theta: Any) -> None:
         if self.from_theta:
-            _set_means(self, theta)
+            self.link.set_means(self.features, theta, self.means, self.size)
 
 
 @part

@@ -3,6 +3,8 @@
 Every rule has `start(theta, key)`, `choose(offers, t, key)`, `learn(x, action, t)`, where x holds
 the played features and then the reward, `width(x, action)`, and `diagnose()`, which gives the
 rounding error and a count of incidents.
+
+numba compiles a method's callees again at each level of calls, so `choose` is kept flat.
 """
 
 import math
@@ -107,19 +109,16 @@ class Plugin(NamedTuple):
     def choose(self, offers: Any, t: int, key: Key) -> Vec:
         shown = offers.shown
         if self.shortlist.capacity and t % REFRESH_ROUNDS == 0:
-            self.relist(shown.size, t)
+            self.whole.refresh(self.factor, shown.size)
+            self.factor.mean(self.anchor)
+            reach = self.shape.zero + math.sqrt(self.spread**2 + drift(self.shape, t) ** 2)
+            size = self.shortlist.select(self.whole, shown.size, -DIP * reach, reach, 0.0)
+            self.listed[0], self.listed[1] = size, LAPSES
         theta = scratch(self.shape)
         self.sampler.sample(self.factor, key, theta)
         for j in range(self.shape.dim):
             self.theta[j] = theta[j]
         return or_explore(self.shape, self.best(shown, t, key), self.epsilon, shown.size, key)
-
-    def relist(self, actions: int, t: int) -> None:
-        self.whole.refresh(self.factor, actions)
-        self.factor.mean(self.anchor)
-        reach = self.shape.zero + math.sqrt(self.spread**2 + drift(self.shape, t) ** 2)
-        size = self.shortlist.select(self.whole, actions, -DIP * reach, reach, 0.0)
-        self.listed[0], self.listed[1] = size, LAPSES
 
     def best(self, shown: Any, t: int, key: Key) -> Vec:
         shape, size = self.shape, self.listed[0]
@@ -206,17 +205,14 @@ class Optimist(NamedTuple):
         podium = self.whole.refresh(self.factor, shown.size)
         self.log_dets[1], self.listed[0] = self.log_dets[0], 0
         if self.tracks and due and self.shortlist.capacity:
-            self.relist(shown.size, t)
+            radius, slack = self.whole.radius[0], drift(self.shape, t)
+            gain = LEADER_PLAYS / self.noise_sd**2
+            self.listed[0] = self.shortlist.select(
+                self.whole, shown.size, radius - slack, radius + slack, gain
+            )
+            for j in range(self.shape.dim):
+                self.shift[j] = self.shape.zero
         return winner(shape, podium, self.whole, shown.size, key)
-
-    def relist(self, actions: int, t: int) -> None:
-        radius, slack = self.whole.radius[0], drift(self.shape, t)
-        gain = LEADER_PLAYS / self.noise_sd**2
-        self.listed[0] = self.shortlist.select(
-            self.whole, actions, radius - slack, radius + slack, gain
-        )
-        for j in range(self.shape.dim):
-            self.shift[j] = self.shape.zero
 
     def learn(self, x: Any, action: Vec, t: int) -> None:
         d = self.shape.dim
