@@ -1,5 +1,6 @@
 """Users' agents, estimators and environments: plain classes, with no registration."""
 
+import functools
 import json
 
 import jax
@@ -9,6 +10,7 @@ import pytest
 
 import eluderjax as ej
 from eluderjax.protocols import Offer, Problem
+from eluderjax.simulation.describe import describe
 
 ENV = ej.environments.Linear(features=np.eye(3), theta=[0.0, 1.0, 3.0])
 
@@ -161,3 +163,21 @@ def test_lapack_in_several_threads_does_not_deadlock():
 def test_a_broken_protocol_is_named(method, body, message):
     with pytest.raises(ej.InputError, match=message):
         ej.simulate(ENV, type("Broken", (Cycle,), {method: body})(), 5, 2)
+
+
+def scaled(theta, action, scale=1.0):
+    return scale * theta @ action
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda scale: functools.partial(scaled, scale=scale),
+        lambda scale: jax.jit(functools.partial(scaled, scale=scale)),
+        lambda scale: ej.classes.GaussianNoise(scale).sample,
+    ],
+)
+def test_a_wrapped_function_is_described_by_what_it_does(wrap):
+    first, again, other = (json.dumps(describe(wrap(scale), {})) for scale in (1.0, 1.0, 2.0))
+    assert "0x" not in first
+    assert first == again != other

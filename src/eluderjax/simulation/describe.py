@@ -1,6 +1,7 @@
 """An experiment as plain data, in the vocabulary of experiment files, to store with its result."""
 
 import dataclasses
+import functools
 import hashlib
 import importlib.metadata
 import inspect
@@ -52,6 +53,13 @@ def describe(value: Any, arrays: dict[str, np.ndarray], within: tuple[int, ...] 
     if inspect.isfunction(value):
         closed_over = inspect.getclosurevars(value).nonlocals
         return _origin(value) | {name: inner(part) for name, part in closed_over.items()}
+    # The repr of each of these holds an address, which would make every rerun a new experiment.
+    if isinstance(value, functools.partial):
+        return inner({"partial": value.func, "args": value.args, "keywords": value.keywords})
+    if inspect.ismethod(value):
+        return inner({"method": value.__name__, "of": value.__self__})
+    if callable(value) and hasattr(value, "__wrapped__"):
+        return inner(value.__wrapped__)
     settings = _settings(value)
     if settings is None:
         return repr(value)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax import checks, classes, random
-from eluderjax.classes.noise import Counting, admitted, assumed_sd
+from eluderjax.classes.noise import admitted, assumed_noise, assumed_sd
 from eluderjax.errors import InputError
 from eluderjax.inference.data import Data
 from eluderjax.inference.ellipsoids import check_delta, log_inverse
@@ -90,11 +90,7 @@ class LeastSquares(Piece):
 
     def init(self, problem: Problem, key: Array | None = None) -> LeastSquaresState:
         function_class, key = class_of(self, problem, *self._classes), random.or_default(key)
-        noise = problem.noise
-        if self.noise_sd is not None or not isinstance(noise, Counting):
-            noise = classes.GaussianNoise(
-                noise.sub_gaussian if self.noise_sd is None else self.noise_sd
-            )
+        noise = assumed_noise(problem.noise, self.noise_sd, noiseless=True)
         # A fit needs σ only for its scale, so under Poisson noise it is the radius that refuses.
         sd = 1.0 if isinstance(noise, classes.PoissonNoise) else noise.sub_gaussian
         solver: Any
