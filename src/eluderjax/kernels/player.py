@@ -15,13 +15,27 @@ class Outcome(NamedTuple):
     diagnostics: dict[str, np.ndarray]  # each [instances]
 
 
+class Keeper(Protocol):
+    """Holds the state of one long call of `play`, so that a later run can go on from it."""
+
+    def restore(self) -> Mapping[str, np.ndarray] | None:
+        """What the same call, on the same back end, device and versions, last saved."""
+
+    def due(self) -> bool:
+        """Whether to save now. It is true from time to time, and once the run is stopping."""
+
+    def save(self, state: Mapping[str, np.ndarray]) -> None: ...
+
+
 class Player(Protocol):
     """One agent in one environment. Building it validates the pair, before the slow `compile`."""
 
     backend: str
     device: str
     block_size: int  # instances that are computed together
-    block_bytes: int  # an estimate of the working memory of one block
+    block_bytes: int  # an estimate of the host's working memory for one block
+    span: int  # the instances, in whole blocks, that one call needs to keep its devices busy
+    workers: int | None  # how many threads should call `play` at once; None is one for each core
 
     @property
     def records(self) -> Mapping[str, Any]:
@@ -29,11 +43,15 @@ class Player(Protocol):
 
     def compile(self) -> None: ...
 
-    def play(self, first: int, count: int) -> Outcome:
-        """Play `count` instances from `first`, a multiple of `block_size`, on. Thread-safe."""
+    def play(self, first: int, count: int, keeper: Keeper | None = None) -> Outcome:
+        """Play `count` instances from `first`, a multiple of `block_size`, on. Thread-safe.
+
+        A keeper comes only with a count of at most `span`. Raises MemoryError if a device has no
+        room for so many instances, and InterruptedError after `stop`.
+        """
 
     def steps_done(self) -> int:
         """Instance-steps so far, counting the instances that only pad a block."""
 
     def stop(self) -> None:
-        """Make every `play` return soon, with an outcome that is not to be used."""
+        """Make every `play` end soon, after saving its state if it has a keeper."""

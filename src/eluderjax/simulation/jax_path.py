@@ -45,9 +45,10 @@ def precision(dtype: str) -> Iterator[None]:
         yield
 
 
-def default_device() -> Any:
+def devices() -> list[Any]:
+    """This process's devices of JAX's default kind, or the one that `jax.default_device` names."""
     chosen = jax.config.values["jax_default_device"]
-    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
+    return jax.local_devices(backend=chosen) if isinstance(chosen, str | None) else [chosen]
 
 
 class JaxPlayer:
@@ -70,7 +71,7 @@ class JaxPlayer:
         self._horizon, self._count = int(checkpoints[-1]), len(checkpoints)
         self._slots = min(SLOTS, self._count)
         self._checkpoints = np.pad(checkpoints.astype(np.int32), (0, self._slots))
-        self._device = default_device()
+        self._device = devices()[0]
         self._stopped, self._lock, self._steps, self._stretch = False, threading.Lock(), 0, 1
         self.device = f"{self._device.platform} ({self._device.device_kind})"
         with self._settings():

@@ -11,16 +11,14 @@ import xarray as xr
 
 from eluderjax import checks, random
 from eluderjax.errors import InputError, RunWarning
-from eluderjax.kernels import support
 from eluderjax.kernels.player import Player
 from eluderjax.simulation import episode, memory, records, workers
+from eluderjax.simulation.backends import BACKENDS, Backends
 from eluderjax.simulation.describe import describe, kind_of, versions
 from eluderjax.simulation.findings import findings
-from eluderjax.simulation.jax_path import JaxPlayer, precision
 from eluderjax.simulation.progress import bar
 from eluderjax.simulation.results import Results
 
-BACKENDS = ("auto", "jax", "fused")
 DTYPES = ("float32", "float64")
 
 
@@ -202,18 +200,10 @@ class Job:
 
     def _player(self, name: str, backend: str, block_size: int | None) -> Player:
         env, agent = self._env, self._agents[name]
-        common = (env, agent, self._seed, self._checkpoints, self._records, self._dtype)
+        backends = Backends(backend, block_size, self._seed, self._checkpoints, self._dtype)
         try:
             episode.check_agent(agent, self._records)
-            obstacle = support.obstacle(env, agent, self._records)
-            if obstacle and backend == "fused":
-                raise InputError(f'{obstacle}. Use the backend "auto" or "jax".')
-            if obstacle or backend == "jax":
-                return JaxPlayer(*common, block_size)
-            from eluderjax.kernels.cpu.launch import Kernel  # imports numba
-
-            with precision(self._dtype):
-                return Kernel(*common)
+            return backends.player(env, agent, self._records)
         except InputError as error:
             raise InputError(f"agent {name!r}: {error}") from None
 

@@ -1,0 +1,1 @@
+"""What a result says: tables, paired comparisons, fitted exponents and tuned settings."""
