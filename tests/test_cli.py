@@ -11,6 +11,7 @@ import pytest
 
 import eluderjax as ej
 from eluderjax import cli
+from eluderjax.cli import cache
 from eluderjax.simulation import workers
 
 SMALL = ["run", "--instances", "8", "--horizon", "10", "--set", "environment.dim=3"]
@@ -22,6 +23,8 @@ def call(tmp_path, monkeypatch, capsys):
     """Run the command in an empty folder. Gives its status, its output and its errors."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(cache, "enable", lambda: None)  # these two would outlast the test
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
 
     def invoke(*arguments):
         monkeypatch.setattr(sys, "argv", ["eluderjax", *arguments])
@@ -92,15 +95,17 @@ def test_results_are_not_overwritten_unasked(call):
     assert spread.read_bytes() != before
 
 
-def test_a_result_that_loses_its_place_is_rescued(call, monkeypatch):
-    def run_and_be_overtaken(*arguments, run=workers.run):
+def test_a_result_that_loses_its_place_is_not_played_again(call, monkeypatch):
+    def play_and_be_overtaken(*arguments, play=workers.Crew.play):
         Path("out/results.nc").write_text("another run's")
-        return run(*arguments)
+        return play(*arguments)
 
-    monkeypatch.setattr(workers, "run", run_and_be_overtaken)
+    monkeypatch.setattr(workers.Crew, "play", play_and_be_overtaken)
     status, _, err = call(*SMALL, "--out", "out")
     assert (status, Path("out/results.nc").read_text()) == (2, "another run's")
-    assert ej.load(err.split("is in ")[1].strip(".\n")).sizes["instance"] == 8
+    status, _, err = call(*SMALL, "--out", "out", "--overwrite")
+    assert (status, "32 of 32 runs are already stored" in err) == (0, True)
+    assert ej.load("out").sizes["instance"] == 8
 
 
 def test_names_stay_text(call):
@@ -139,12 +144,20 @@ def test_a_failed_instance_gives_status_one(call):
         (["run", "--set", "keep=full", "--horizon", "1e8"], "TiB"),
         (["run", "--out", "summary.csv/inside"], "cannot write in the folder"),
         (["run", "--out", "."], "summary.csv exists"),
+        (["run", "--set", "grid.environment.dim=[]"], "is empty"),
+        (["run", "--set", "grid.environment.dims=[2]"], "Did you mean 'dim'"),
+        (["run", "--set", "grid.agents.ofu.delta=[1]"], "Did you mean 'agents.oful.delta'"),
+        (["run", "--set", "grid.environment.noise_sd=[1, -1]"], "at environment.noise_sd = -1"),
+        (["run", "--shard", "3/2"], "past the limit of 2"),
+        (["run", "--shard", "two"], "a shard is I/N"),
+        (["run", "--shard", "0/2", "--distributed"], "not both"),
+        (["run", "--coordinator", "nowhere"], "HOST:PORT"),
         (["plot", "."], "no result"),
     ],
 )
 def test_bad_input_gets_one_line_before_any_compiling(call, monkeypatch, arguments, message):
     Path("summary.csv").write_text("the user's own")
-    monkeypatch.setattr(workers, "run", lambda *_: pytest.fail("it began to compile"))
+    monkeypatch.setattr(workers.Crew, "play", lambda *_: pytest.fail("it began to compile"))
     status, out, err = call(*arguments)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
@@ -162,11 +175,11 @@ def test_ctrl_c_ends_a_run_of_hours(backend, tmp_path):
     script = """if True:
         import contextlib, os, signal, sys
         import eluderjax as ej
-        from eluderjax.simulation import simulate
+        from eluderjax.simulation import workers
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         interrupt = lambda done: done and os.kill(os.getpid(), signal.SIGINT)
-        simulate.bar = lambda *_: contextlib.nullcontext(interrupt)
+        workers.bar = lambda *_: contextlib.nullcontext(interrupt)
         env = ej.environments.Linear(3, 8)
         ej.simulate(env, ej.agents.Thompson(), 5 * 10**8, 10**4, backend=sys.argv[1])
     """

@@ -7,7 +7,7 @@ import pytest
 import eluderjax as ej
 from eluderjax.experiments import files
 from eluderjax.experiments.experiment import load
-from eluderjax.simulation.simulate import Job
+from eluderjax.simulation.job import Job
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -156,5 +156,5 @@ def test_functions_and_labels_in_a_file(written):
 @pytest.mark.parametrize("name", [*files.built_in(), str(EXAMPLES / "network.toml")])
 def test_the_shipped_experiments_are_valid(name, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    first, again = (Job(**load(name).arguments).experiment for _ in range(2))
+    first, again = (Job(**load(name).arguments).layout.experiment for _ in range(2))
     assert first == again  # or a second run would be taken for another experiment

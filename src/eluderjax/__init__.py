@@ -7,9 +7,20 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
-    from eluderjax import agents, classes, environments, inference, plot, protocols, random, tables
+    from eluderjax import (
+        agents,
+        analysis,
+        classes,
+        environments,
+        inference,
+        plot,
+        protocols,
+        random,
+        tables,
+    )
     from eluderjax.errors import InputError, RunWarning
     from eluderjax.experiments.store import load, save
+    from eluderjax.experiments.sweep import sweep
     from eluderjax.random import key
     from eluderjax.simulation.rollout import instance, rollout
     from eluderjax.simulation.simulate import simulate
@@ -20,6 +31,7 @@ __all__ = [
     "InputError",
     "RunWarning",
     "agents",
+    "analysis",
     "classes",
     "environments",
     "inference",
@@ -32,6 +44,7 @@ __all__ = [
     "rollout",
     "save",
     "simulate",
+    "sweep",
     "tables",
 ]
 
@@ -44,6 +57,7 @@ _HOMES = {
     "rollout": "simulation.rollout",
     "save": "experiments.store",
     "simulate": "simulation.simulate",
+    "sweep": "experiments.sweep",
 }
 
 

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Input that cannot be used. The message names the cause and, where there is one, the cure."""
 
 
+class WriteError(InputError):
+    """A file or a folder could not be written."""
+
+
 class RunWarning(UserWarning):
     """A run finished, with a finding that bears on how to read its numbers."""
 

@@ -1,10 +1,14 @@
 """The base of every built-in piece: a frozen dataclass that is also a pytree."""
 
 import dataclasses
+import inspect
+import weakref
 from collections.abc import Iterable
-from typing import Any, Literal, dataclass_transform
+from typing import Any, Literal, Self, dataclass_transform
 
 import jax
+
+_GIVEN: weakref.WeakKeyDictionary["Piece", tuple[tuple, dict]] = weakref.WeakKeyDictionary()
 
 
 def static(*, default: Any = dataclasses.MISSING, init: bool = True) -> Any:
@@ -23,6 +27,12 @@ class Piece:
 
     JAX rebuilds a piece without calling `__post_init__`, so validation sees only what users pass.
     """
+
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
+        piece = super().__new__(cls)
+        if args or kwargs:  # `copy` and `pickle` pass none
+            _GIVEN[piece] = (args, kwargs)
+        return piece
 
     def __init_subclass__(cls) -> None:
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
@@ -43,3 +53,11 @@ class Piece:
     def _set(self, **values: Any) -> None:
         """Store validated or derived values while the piece is being built."""
         self.__dict__.update(values)
+
+
+def arguments(piece: Any) -> dict[str, Any] | None:
+    """What a piece was given, before it filled in defaults; None if that is not known."""
+    if not (isinstance(piece, Piece) and piece in _GIVEN):
+        return None
+    args, kwargs = _GIVEN[piece]
+    return dict(inspect.signature(type(piece)).bind(*args, **kwargs).arguments)

@@ -67,16 +67,39 @@ def run(
         bool, typer.Option("--overwrite", help="Replace another experiment's result.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the steps, memory and time, and stop.")
+    ] = False,
+    shard: Annotated[
+        str | None,
+        typer.Option(metavar="I/N", help="Play one of N shares, which all have the same --out."),
+    ] = None,
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="Share the run among the tasks of srun.")
+    ] = False,
+    coordinator: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Without SLURM: where process 0 listens."),
+    ] = None,
+    processes: Annotated[
+        int | None, typer.Option(metavar="N", help="Without SLURM: the number of processes.")
+    ] = None,
+    process_id: Annotated[
+        int | None, typer.Option(metavar="I", help="Without SLURM: this process, from 0.")
+    ] = None,
 ) -> None:
-    """Run an experiment, and write results.nc, summary.csv and regret.png."""
-    from eluderjax.cli.running import run_experiment
+    """Run or resume an experiment, and write results.nc, summary.csv and regret.png."""
+    from eluderjax.cli.running import Options, run_experiment
 
     flags = {"instances": instances, "horizon": horizon, "seed": seed}
     for key, value in flags.items():
         if value is not None and not value.strip():
             raise InputError(f"--{key} needs a number.")
     changes = [*(assignments or []), *(f"{k}={v}" for k, v in flags.items() if v is not None)]
-    raise typer.Exit(run_experiment(experiment, changes, out, backend, overwrite, as_json))
+    meeting = (coordinator, processes, process_id)
+    cluster = meeting if distributed or meeting != (None, None, None) else None
+    options = Options(out, backend, overwrite, as_json, dry_run, shard, cluster)
+    raise typer.Exit(run_experiment(experiment, changes, options))
 
 
 @app.command()
@@ -117,5 +140,9 @@ def main() -> None:
     except SystemExit as ending:
         if ending.code != INTERRUPTED:
             raise
-        print("Interrupted.", file=sys.stderr, flush=True)
+        print(
+            "Interrupted. The same command goes on from the stored work.",
+            file=sys.stderr,
+            flush=True,
+        )
         os._exit(INTERRUPTED)  # a normal exit would wait for a thread that is compiling

@@ -2,87 +2,124 @@
 
 import contextlib
 import json
+import math
+import signal
 import sys
-import tempfile
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import xarray as xr
 
-from eluderjax import atomic
+from eluderjax.cli import cache
 from eluderjax.cli.table import print_table
-from eluderjax.errors import InputError
-from eluderjax.experiments import store, summary
-from eluderjax.experiments.experiment import load
-from eluderjax.simulation.simulate import Job
+from eluderjax.errors import InputError, size_text
+from eluderjax.experiments import hosts, store, summary
+from eluderjax.experiments.experiment import Experiment, load
+from eluderjax.experiments.folder import Folder, Words, free_bytes
+from eluderjax.experiments.forecast import Forecast, forecast
+from eluderjax.experiments.shares import Share
+from eluderjax.simulation.job import Job
+from eluderjax.simulation.workers import Crew
 
 SUMMARY, FIGURE = "summary.csv", "regret.png"
+WARNINGS_SHOWN = 20
 
 
-def run_experiment(
-    name: str, changes: list[str], out: Path | None, backend: str, overwrite: bool, as_json: bool
-) -> int:
+class Options(NamedTuple):
+    out: Path | None
+    backend: str
+    overwrite: bool
+    as_json: bool
+    dry_run: bool
+    shard: str | None
+    cluster: tuple[Any, ...] | None  # the arguments of `hosts.meet`
+
+
+def run_experiment(name: str, changes: list[str], options: Options) -> int:
     """Returns the exit status."""
+    if options.cluster and options.shard is not None:
+        raise InputError("give --shard or --distributed, not both: each divides the whole run.")
+    share = Share() if options.shard is None else Share.given(options.shard)
+    cache.enable()
     with contextlib.redirect_stdout(sys.stderr):  # a user's piece may print
+        if options.cluster and not options.dry_run:
+            share = hosts.meet(*options.cluster)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # as a scheduler ends a job
         experiment = load(name, changes)
         for note in experiment.notes:
             print(note)
-        job = Job(**experiment.arguments, backend=backend)
-        folder = out.expanduser() if out else Path("results", experiment.name.strip(". ") or "run")
-        _claim(folder, job.experiment, overwrite)
-        runs = job.run(progress=True)
-    runs.attrs["experiment_file"] = json.dumps(experiment.settings, default=str)
-    rows = summary.rows(runs)
-    try:
-        _save(runs, folder, overwrite)
-    finally:
-        if as_json:
-            print(json.dumps({"rows": rows}))
+        default = Path("results", experiment.name.strip(". ") or "run")
+        path = options.out.expanduser() if options.out else default
+        disk = math.inf if options.dry_run else free_bytes(path)
+        job = Job(**experiment.arguments, backend=options.backend, disk=disk)
+        words = Words(print, "--out", "--overwrite")
+        folder = Folder(job, path, options.overwrite, words, (SUMMARY, FIGURE))
+        crew = Crew(job, progress=True)
+        if options.dry_run:
+            cost = forecast(job, crew, folder.work(share))
+            try:
+                folder.check()
+            except InputError as error:
+                print(f"warning: {error}")
         else:
-            print_table(experiment, runs, rows)
-        sys.stdout.flush()
-        for finding in json.loads(runs.attrs["warnings"]):
-            print(f"warning: {finding}", file=sys.stderr)
+            attrs = {"experiment_file": json.dumps(experiment.settings, default=str)}
+            wrote = folder.run(crew, share, bool(options.cluster), attrs)
+    if options.dry_run:
+        print(json.dumps(cost._asdict()) if options.as_json else _costs(experiment, job, cost))
+        return 0
+    if wrote:
+        with store.opened(path) as runs:
+            return _report(experiment, runs, path, options.as_json)
+    if options.shard is not None:
+        print(
+            f"Shard {options.shard} is done, and {folder.runs_left(Share()):,} runs of other "
+            "shards are left. The last to finish writes the result. If one has stopped, run it "
+            "again, or run the experiment without --shard.",
+            file=sys.stderr,
+        )
+        if options.as_json:
+            print(json.dumps({"rows": []}))
+    return 0
+
+
+def _report(experiment: Experiment, runs: xr.Dataset, folder: Path, as_json: bool) -> int:
+    rows = summary.rows(runs)
+    if as_json:
+        print(json.dumps({"rows": rows}))
+    else:
+        print_table(experiment, runs, rows)
+    sys.stdout.flush()
+    found = json.loads(runs.attrs["warnings"])
+    if (more := len(found) - WARNINGS_SHOWN) > 0:
+        found[WARNINGS_SHOWN:] = [f"{more:,} more are in the result's attribute `warnings`."]
+    for finding in found:
+        print(f"warning: {finding}", file=sys.stderr)
     summary.write_csv(rows, folder / SUMMARY)
     _draw(runs, folder)
     print(f"Wrote {store.FILE_NAME}, {SUMMARY} and {FIGURE} in {folder}.", file=sys.stderr)
     return int(any(row["failures"] for row in rows))
 
 
-def _claim(folder: Path, experiment: str, overwrite: bool) -> None:
-    """Refuse, before the run, a folder that cannot take the result or would lose something."""
-    atomic.prepare_folder(folder)
-    result, *others = paths = [folder / name for name in (store.FILE_NAME, SUMMARY, FIGURE)]
-    for path in filter(Path.is_dir, paths):
-        raise InputError(f"cannot write {str(path)!r}: it is a folder.")
-    reason = store.conflict(result, experiment)
-    stray = None if result.exists() else next(filter(Path.exists, others), None)
-    if (reason or stray) and not overwrite:
-        reason = reason or f"{stray} exists, and belongs to no result"
-        raise InputError(f"{reason}. Choose another folder with --out, or pass --overwrite.")
-
-
-def _save(runs: xr.Dataset, folder: Path, overwrite: bool) -> None:
-    """Store the result. If its place was lost during the run, store it elsewhere and say so."""
-    try:
-        store.save(runs, folder / store.FILE_NAME, overwrite=overwrite)
-    except InputError as error:
-        for parent in (folder, None):
-            with contextlib.suppress(InputError, OSError):
-                rescued = store.save(runs, tempfile.mkdtemp(prefix="rescued-", dir=parent))
-                break
-        else:
-            raise
-        cause = str(error).partition(". Choose another path")[0].rstrip(".")
-        raise InputError(f"{cause}. The new result is in {rescued}.") from None
+def _costs(experiment: Experiment, job: Job, cost: Forecast) -> str:
+    units = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
+    unit, length = next((u for u in units if cost.seconds >= 2 * u[1]), units[-1])
+    return (
+        f"{experiment.name}: agents {len(job.layout.agents):,}, grid points "
+        f"{cost.grid_points:,}, instances {job.instances:,}, rounds {job.horizon:,}, "
+        f'keep = "{job.layout.settings["keep"]}"\n'
+        f"steps   {cost.steps:,}, of which {cost.steps_left:,} are to be played here\n"
+        f"memory  about {size_text(cost.memory_bytes)}\n"
+        f"disk    about {size_text(cost.disk_bytes)}\n"
+        f"time    about {cost.seconds / length:,.1f} {unit} on this machine, without compiling"
+    )
 
 
 def _draw(runs: xr.Dataset, folder: Path) -> None:
     """Draw the regret, and leave no figure of an earlier result beside this one."""
     from eluderjax.plot import files
 
-    files.write(runs, folder / FIGURE)
-    for path in filter(Path.is_file, (folder / "spread.png", folder / "differences.png")):
-        if path.name in files.possible(runs):
-            files.write(runs, path)
+    for name in dict.fromkeys([FIGURE, *(n for n in files.NAMES if (folder / n).is_file())]):
+        if name in files.possible(runs):
+            files.write(runs, folder / name)
         else:
-            path.unlink()
+            (folder / name).unlink()

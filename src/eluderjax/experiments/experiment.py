@@ -1,4 +1,4 @@
-"""An experiment file, as the arguments of `simulate`."""
+"""An experiment file, as the arguments of `sweep`."""
 
 import copy
 from collections.abc import Iterable, Mapping
@@ -9,14 +9,15 @@ from eluderjax.environments.featured import Featured
 from eluderjax.errors import InputError
 from eluderjax.experiments import files
 from eluderjax.experiments.pieces import Builder, check_keys, kinds
+from eluderjax.simulation.grid import Changes, Grid
 
 _SCALARS = ("horizon", "instances", "seed", "dtype", "keep", "record")
-_TABLES = ("environment", "agents", "published")
+_TABLES = ("environment", "agents", "grid", "published")
 
 
 class Experiment(NamedTuple):
     name: str
-    arguments: dict[str, Any]  # of `simulate`
+    arguments: dict[str, Any]  # of `sweep`, with the pieces of the grid's first point
     settings: dict[str, Any]  # the file's keys, after the changes
     published: dict[str, float]  # regret, for the agents whose problem is the published one
     source: str  # of the published figures
@@ -31,16 +32,22 @@ def load(experiment: str, assignments: Iterable[str] = ()) -> Experiment:
     for assignment in assignments:
         files.assign(settings, assignment)
     builder = Builder(path.parent)
+
+    def build(agent: str | None, changes: Changes) -> Any:
+        written = settings["environment"] if agent is None else settings["agents"][agent]
+        within = {"piece": copy.deepcopy(written)}
+        for keys, value in changes.items():
+            files.holder(within, keys := ("piece", *keys))[keys[-1]] = copy.deepcopy(value)
+        if agent is None:
+            return builder.piece("environment", within["piece"], kinds(environments))
+        return builder.piece(f"agents.{agent}", within["piece"], kinds(agents))
+
     try:
         _check_layout(settings)
         arguments = {key: settings[key] for key in _SCALARS if key in settings}
-        arguments["env"] = builder.piece(
-            "environment", settings["environment"], kinds(environments)
-        )
-        arguments["agents"] = {
-            name: builder.piece(f"agents.{name}", table, kinds(agents))
-            for name, table in settings["agents"].items()
-        }
+        grid = arguments["grid"] = Grid(settings.get("grid", {}), settings["agents"], build)
+        arguments["env"] = next(iter(grid.pieces(None).values()))
+        arguments["agents"] = {n: next(iter(grid.pieces(n).values())) for n in settings["agents"]}
         published, source = _published(written, settings)
     except InputError as error:
         raise InputError(f"{experiment}: {error}") from None
@@ -65,10 +72,6 @@ def _shape(table: Any, *nouns: str) -> str:
 
 
 def _check_layout(settings: Mapping[str, Any]) -> None:
-    if "grid" in settings:
-        raise InputError(
-            "this version runs no grids. Vary a key with --set, and use one --out each."
-        )
     check_keys(settings, _SCALARS + _TABLES)
     if "environment" not in settings:
         raise InputError("it needs an [environment] table.")
@@ -88,6 +91,7 @@ def _published(
         raise InputError("[published] needs a table `regret`, from agents' names to figures.")
     check_keys(table, ("source", "regret"))
     same_problem = all(written.get(key) == settings[key] for key in ("horizon", "environment"))
+    same_problem = same_problem and not settings.get("grid")
     figures = {
         name: checks.number(f"published.regret.{name}", figure, zero=True)
         for name, figure in table.get("regret", {}).items()

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +44,24 @@ def locate(experiment: str) -> Path:
 def read(path: Path) -> dict[str, Any]:
     data = text.read_bytes(path)
     try:
-        return _parse(text.decode(data))
+        settings = _parse(text.decode(data))
+        if isinstance(settings.get("grid"), dict):
+            settings["grid"] = _flat(settings["grid"])
+        return settings
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _flat(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A grid with one dotted key for each axis, whether or not its keys were quoted."""
+    flat: dict[str, Any] = {}
+    for name, value in table.items():
+        nested = isinstance(value, dict) and value
+        for key, values in (_flat(value, f"{name}.") if nested else {name: value}).items():
+            if prefix + key in flat:
+                raise InputError(f"the grid has the key {prefix + key!r} twice.")
+            flat[prefix + key] = values
+    return flat
 
 
 def _parse(source: str) -> dict[str, Any]:
@@ -65,7 +81,11 @@ def _parse(source: str) -> dict[str, Any]:
 
 
 def assign(settings: dict[str, Any], assignment: str) -> None:
-    """Apply KEY=VALUE. A value that is not TOML is text, and an empty one removes the key."""
+    """Apply KEY=VALUE. A value that is not TOML is text, and an empty one removes the key.
+
+    A setting that is given a value is no longer an axis of the grid, and what is removed takes
+    its axes with it.
+    """
     parts = re.fullmatch(r"""((?:"[^"\n]*"|'[^'\n]*'|[^="'\n])*)=(.*)""", assignment, re.S)
     key, value = parts.groups() if parts else ("", "")
     try:
@@ -76,18 +96,39 @@ def assign(settings: dict[str, Any], assignment: str) -> None:
         raise InputError(
             f"--set needs KEY=VALUE, such as environment.dim=5, but got {assignment!r}."
         )
-    ((name, nested),) = nested.items()
+    path = []
     while nested:
+        ((name, nested),) = nested.items()
+        path.append(name)
+    if path[0] == "grid" and path[1:]:
+        path[1:] = [".".join(path[1:])]
+    grid, dotted, given = settings.get("grid"), ".".join(path), value.strip()
+    axes = list(grid) if isinstance(grid, dict) else []
+    axes = [
+        axis for axis in axes if axis == dotted or (not given and axis.startswith(dotted + "."))
+    ]
+    for axis in axes:
+        del settings["grid"][axis]
+    try:
+        table = holder(settings, path)
+    except InputError as error:
+        raise InputError(f"--set {key}: {error}") from None
+    if given:
+        new = _typed(_value(given))
+        table[path[-1]] = _flat(new) if path == ["grid"] and isinstance(new, dict) else new
+    elif table.pop(path[-1], None) is None and not axes:
+        raise InputError(f"--set {key}= has no value, and there is no such key to remove.")
+
+
+def holder(settings: dict[str, Any], path: Sequence[str]) -> dict[str, Any]:
+    """The table that holds the last key of `path`. Tables on the way are made if need be."""
+    for name in path[:-1]:
         if name in FILES and isinstance(settings.get(name), str):
             settings[name] = {"path": settings[name]}
         settings = settings.setdefault(name, {})
         if not isinstance(settings, dict):
-            raise InputError(f"--set {key}: {name!r} is a value, so it has no keys.")
-        ((name, nested),) = nested.items()
-    if value.strip():
-        settings[name] = _typed(_value(value.strip()))
-    elif settings.pop(name, None) is None:
-        raise InputError(f"--set {key}= has no value, and there is no such key to remove.")
+            raise InputError(f"{name!r} is a value, so it has no keys.")
+    return settings
 
 
 def _value(source: str) -> Any:
@@ -102,4 +143,6 @@ def _value(source: str) -> Any:
 def _typed(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _typed(part) for name, part in value.items()}
+    if isinstance(value, list):
+        return [_typed(part) for part in value]
     return Typed(value) if isinstance(value, str) else value

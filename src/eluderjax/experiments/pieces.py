@@ -35,6 +35,7 @@ class Builder:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._tables: dict[str, tables.Table] = {}  # so that a grid reads each once
         self.notes: list[str] = []
 
     def piece(self, where: str, table: Any, known: Mapping[str, type]) -> Any:
@@ -91,8 +92,10 @@ class Builder:
         path = self._path(key, options.pop("path", None))
         if ours and key == "features" and isinstance(given.get("labels"), str):
             options["label_column"] = str(given["labels"])
-        table = tables.read(path, **options)
-        self.notes.append(f"Read {path}: {table}.")
+        if (reading := repr((path, options))) not in self._tables:
+            self._tables[reading] = tables.read(path, **options)
+            self.notes.append(f"Read {path}: {self._tables[reading]}.")
+        table = self._tables[reading]
         if ours and key == "features":
             return table
         flat = ours and key not in _MATRICES and 1 in table.values.shape

@@ -1,23 +1,25 @@
 """Results on disk, as netCDF. Opening one imports and unpickles nothing."""
 
+import contextlib
 import json
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from eluderjax import atomic
-from eluderjax.errors import InputError
+from eluderjax.errors import InputError, RunWarning
+from eluderjax.experiments import changes, partial, plan
 
-FORMAT_VERSION = 1
 FILE_NAME = "results.nc"
 _ENGINE: Any = "h5netcdf"
 
 
 def save(runs: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-    """Store what `simulate` returned, atomically, and return the file's path.
+    """Store what `simulate` or `sweep` returned, atomically, and return the file's path.
 
     Args:
         runs: the result.
@@ -28,33 +30,73 @@ def save(runs: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool = Fa
         raise InputError("save takes the Dataset that `simulate` returned, with its attributes.")
     file = _file(path)
     atomic.prepare_folder(file.parent)
+    begun = plan.read(file.parent) if file.name == FILE_NAME else None
+    other = begun and changes.difference(begun.experiment, runs.attrs["experiment"])
     with atomic.replacing(file) as draft:
-        runs.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(draft, engine=_ENGINE)
-        reason = None if overwrite else conflict(file, runs.attrs["experiment"], runs)
-        if reason:
+        with writing(runs, draft):
+            pass
+        reason = _conflict(file, runs)
+        if other and not reason:
+            reason = f"{file.parent} holds another experiment's run: it differs in {other}"
+        if reason and not overwrite:
             raise InputError(f"{reason}. Choose another path, or pass overwrite=True.")
+    if other:
+        (file.parent / plan.CHUNKS / plan.PLAN).unlink(missing_ok=True)
     return file
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
-    """Read a stored result into memory, from its file or its folder."""
-    with _open(_file(path)) as stored:
-        try:
-            return stored.load()
-        except OSError as error:
-            raise InputError(f"{_file(path)} is damaged: {error}.") from None
+    """Open a result, from its file or its folder. Values for each instance are read when used.
+
+    A folder whose run is unfinished gives what is stored so far, with a `RunWarning`.
+    """
+    runs = opened(path)
+    if "finished" in runs:
+        warnings.warn(json.loads(runs.attrs["warnings"])[0], RunWarning, stacklevel=2)
+    return runs
 
 
-def conflict(file: Path, experiment: str, runs: xr.Dataset | None = None) -> str | None:
-    """What would be lost if a result of `experiment` replaced `file`; None if nothing."""
+def opened(path: str | os.PathLike[str]) -> xr.Dataset:
+    """`load`, without the warning."""
+    file, folder = _file(path), Path(path).expanduser()
+    begun = plan.read(folder)
+    if begun and not (file.exists() and experiment_in(file) == begun.experiment):
+        return partial.dataset(folder, begun)
+    runs = _open(file)
+    try:
+        for name, variable in runs.variables.items():
+            large = {"instance", "draw"} & set(variable.dims) or str(name).startswith("input_")
+            if not large:
+                variable.load()
+    except OSError as error:
+        runs.close()
+        raise InputError(f"{file} is damaged: {error}.") from None
+    return runs
+
+
+def experiment_in(file: Path) -> str:
+    with _open(file) as stored:
+        return stored.attrs["experiment"]
+
+
+@contextlib.contextmanager
+def writing(runs: xr.Dataset, path: Path) -> Iterator[atomic.PatientFile]:
+    """Write a Dataset, and give the open file so that more can be added."""
+    with atomic.PatientFile(path) as file:
+        runs = runs.assign_attrs(format_version=plan.FORMAT_VERSION).drop_encoding()
+        runs.to_netcdf(file, engine=_ENGINE)
+        yield file
+
+
+def _conflict(file: Path, runs: xr.Dataset) -> str | None:
+    """What would be lost if `runs` replaced `file`; None if nothing."""
     if not file.exists():
         return None
     try:
         with _open(file) as stored:
-            changed = _difference(json.loads(stored.attrs["experiment"]), json.loads(experiment))
-            if changed is not None:
+            if changed := changes.difference(stored.attrs["experiment"], runs.attrs["experiment"]):
                 return f"{file} holds another experiment's result: it differs in {changed}"
-            if runs is not None and not _covers(runs, stored):
+            if not _covers(runs, stored):
                 return f"{file} holds data of this experiment that the new result lacks"
     except ValueError:
         return f"{file} exists, and is not a result that this version can read"
@@ -75,28 +117,17 @@ def _open(file: Path) -> xr.Dataset:
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"{file} is damaged, or is not a netCDF-4 file: {error}.") from None
     version = stored.attrs.get("format_version")
-    if str(version) == str(FORMAT_VERSION) and "experiment" in stored.attrs:
+    if str(version) == str(plan.FORMAT_VERSION) and "experiment" in stored.attrs:
         return stored
     stored.close()
     if version is None or "experiment" not in stored.attrs:
         raise InputError(f"{file} is not a result of eluderjax.")
-    raise InputError(
-        f"{file} has format version {version}, and this eluderjax reads up to {FORMAT_VERSION}. "
-        "Upgrade eluderjax."
-    )
-
-
-def _difference(old: Any, new: Any, key: str = "") -> str | None:
-    """The first dotted key whose values differ."""
-    if old == new:
-        return None
-    if isinstance(old, Mapping) and isinstance(new, Mapping) and "variable" not in new:
-        for name in {**old, **new}:
-            if found := _difference(old.get(name), new.get(name), f"{key}.{name}"):
-                return found
-    return key.removeprefix(".")
+    raise plan.newer(file, version)
 
 
 def _covers(runs: xr.Dataset, stored: xr.Dataset) -> bool:
-    """Whether `runs` has every variable of `stored` at full size, so is not a selection of it."""
-    return all(name in runs and runs[name].size >= stored[name].size for name in stored.data_vars)
+    """Whether `runs` has all the data of `stored`, so is neither a selection nor a part of it."""
+    if "finished" in runs:
+        return "finished" in stored and bool((runs["finished"] >= stored["finished"]).all())
+    names = set(stored.data_vars) - {"finished"}
+    return all(name in runs and runs[name].size >= stored[name].size for name in names)

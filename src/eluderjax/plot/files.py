@@ -10,6 +10,7 @@ from eluderjax import atomic
 from eluderjax.plot import figures, style
 
 DPI = 200
+NAMES = ("regret.png", "spread.png", "differences.png")
 
 
 def possible(runs: xr.Dataset) -> dict[str, Callable]:

@@ -8,7 +8,7 @@ import numpy as np
 from eluderjax.errors import InputError
 from eluderjax.kernels import support
 from eluderjax.kernels.player import Player
-from eluderjax.simulation.jax_path import JaxPlayer, precision
+from eluderjax.simulation.jax_path import JaxPlayer, Programs, precision
 
 BACKENDS = ("auto", "jax", "fused")
 
@@ -21,6 +21,7 @@ class Backends:
     ) -> None:
         self._backend, self._block_size = backend, block_size
         self._seed, self._checkpoints, self._dtype = seed, checkpoints, dtype
+        self._programs = Programs()
         self.findings: list[str] = []  # warnings for the result
 
     def player(self, env: Any, agent: Any, records: Mapping[str, Any]) -> Player:
@@ -29,7 +30,7 @@ class Backends:
         if obstacle and self._backend == "fused":
             raise InputError(f'{obstacle}. Use the backend "auto" or "jax".')
         if obstacle or self._backend == "jax":
-            return JaxPlayer(*common, self._block_size)
+            return JaxPlayer(*common, self._block_size, self._programs)
         from eluderjax.kernels.cpu.launch import Kernel  # imports numba
 
         with precision(self._dtype):

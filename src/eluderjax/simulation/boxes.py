@@ -30,9 +30,15 @@ def is_array(leaf: Any) -> bool:
     return isinstance(leaf, jax.Array | float)
 
 
-def box(tree: Any) -> Any:
-    """Hide every leaf but arrays and floats. Python's integers are hidden too: they set shapes."""
-    return jax.tree.map(lambda leaf: leaf if is_array(leaf) else _Box(leaf), tree)
+def box(tree: Any, boxes: dict[int, Any] | None = None) -> Any:
+    """Hide every leaf but arrays and floats. Python's integers are hidden too: they set shapes.
+
+    Calls that share `boxes` promise that no object changes between them, and get equal boxes.
+    """
+    known = {} if boxes is None else boxes
+    return jax.tree.map(
+        lambda leaf: leaf if is_array(leaf) else known.setdefault(id(leaf), _Box(leaf)), tree
+    )
 
 
 def unbox(tree: Any) -> Any:

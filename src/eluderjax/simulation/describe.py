@@ -1,23 +1,32 @@
-"""An experiment as plain data, in the vocabulary of experiment files, to store with its result."""
+"""An experiment as plain data, in the vocabulary of experiment files, to store with its result.
 
+Stored work is reused only if its description is unchanged, so a description follows a user's
+code into the functions, classes and values that it names.
+"""
+
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import importlib.metadata
 import inspect
+import json
 import math
 import platform
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Set
 from typing import Any
 
 import jax
 import numpy as np
 
 from eluderjax.piece import Piece
+from eluderjax.simulation import code
 
 INLINE_SIZE = 64  # larger arrays become variables of the result
 _LIBRARIES = ("eluderjax", "jax", "jaxlib", "numba", "numpy")
+_KNOWN = {*_LIBRARIES, "blackjax", "optax", "scipy", *sys.stdlib_module_names}
 
 
 def kind_of(cls: type) -> str:
@@ -26,61 +35,100 @@ def kind_of(cls: type) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=UCB$|[A-Z][a-z])", "_", name).lower()
 
 
-def describe(value: Any, arrays: dict[str, np.ndarray], within: tuple[int, ...] = ()) -> Any:
-    """`value` in JSON's types. Large arrays are added to `arrays`, under the name returned."""
-
-    def inner(part: Any) -> Any:
-        return describe(part, arrays, (*within, id(value)))
-
-    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
-        value = jax.random.key_data(value)
-    if isinstance(value, np.ndarray | np.generic | jax.Array) and value.dtype.kind in "biuf":
-        return _array(np.asarray(value), arrays)
-    if isinstance(value, float) and not math.isfinite(value):
-        return repr(value)
-    if isinstance(value, str | int | float | None):
-        return value
-    if id(value) in within:  # a cycle
-        return "..."
-    if inspect.ismodule(value):
-        return repr(value)
-    if isinstance(value, Mapping):
-        return {str(name): inner(part) for name, part in value.items()}
-    if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
-        return [inner(part) for part in value]
-    if inspect.isclass(value):
-        return _origin(value)
-    if inspect.isfunction(value):
-        closed_over = inspect.getclosurevars(value).nonlocals
-        return _origin(value) | {name: inner(part) for name, part in closed_over.items()}
-    # The repr of each of these holds an address, which would make every rerun a new experiment.
-    if isinstance(value, functools.partial):
-        return inner({"partial": value.func, "args": value.args, "keywords": value.keywords})
-    if inspect.ismethod(value):
-        return inner({"method": value.__name__, "of": value.__self__})
-    if callable(value) and hasattr(value, "__wrapped__"):
-        return inner(value.__wrapped__)
-    settings = _settings(value)
-    if settings is None:
-        return repr(value)
-    given = {name: inner(part) for name, part in settings.items() if part is not None}
-    if isinstance(value, Piece) and type(value).__module__.startswith("eluderjax."):
-        return {"kind": kind_of(type(value)), **given}
-    return _origin(type(value)) | given
-
-
+@functools.cache
 def versions() -> dict[str, str]:
     found = {name: importlib.metadata.version(name) for name in _LIBRARIES}
     return found | {"python": platform.python_version()}
 
 
-def _array(array: np.ndarray, arrays: dict[str, np.ndarray]) -> Any:
-    if array.size <= INLINE_SIZE and np.isfinite(array).all():
-        return array.tolist()
-    digest = hashlib.sha256(f"{array.dtype.name}{array.shape}".encode() + array.tobytes())
-    name = f"input_{digest.hexdigest()[:16]}"
-    arrays[name] = array
-    return {"variable": name}
+def describe(value: Any, arrays: dict[str, np.ndarray], *, terse: bool = False) -> Any:
+    """`value` in JSON's types. Large arrays are added to `arrays`, under the name returned.
+
+    If `terse`, a built-in piece's settings that have their defaults are left out, so that the
+    description outlasts a version that adds one.
+    """
+    return _Walk(arrays, terse, (), set())(value)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Walk:
+    arrays: dict[str, np.ndarray]
+    terse: bool
+    within: tuple[int, ...]  # the objects on the way here
+    followed: set[int]  # the code whose names have been followed
+
+    def __call__(self, value: Any) -> Any:
+        inner = dataclasses.replace(self, within=(*self.within, id(value)))
+        if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+            value = jax.random.key_data(value)
+        if isinstance(value, np.ndarray | np.generic | jax.Array):
+            array = np.asarray(value)
+            return self._array(array) if array.dtype.kind in "biuf" else inner(array.tolist())
+        if isinstance(value, float) and not math.isfinite(value):
+            return repr(value)
+        if isinstance(value, str | int | float | None):
+            return value
+        if id(value) in self.within:  # a cycle
+            return "..."
+        if isinstance(value, Mapping):
+            return {str(name): inner(part) for name, part in value.items()}
+        if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
+            return [inner(part) for part in value]
+        if isinstance(value, Set):
+            return sorted(map(inner, value), key=json.dumps)
+        if inspect.ismodule(value):
+            return value.__name__
+        if inspect.isclass(value):
+            return inner._origin(value)
+        if inspect.isfunction(value):
+            return inner._origin(value) | inner(code.closed_over(value))
+        if isinstance(value, functools.partial):
+            return inner({"partial": value.func, "args": value.args, "keywords": value.keywords})
+        if inspect.ismethod(value):
+            return inner({"method": value.__name__, "of": value.__self__})
+        if callable(value) and hasattr(value, "__wrapped__"):  # such as a jitted function
+            return inner(value.__wrapped__)
+        return inner._object(value)
+
+    def _object(self, value: Any) -> Any:
+        settings = _settings(value)
+        if settings is None and hasattr(value, "__array__"):  # whose repr is cut short
+            return {"shown": repr(value), "values": self(np.asarray(value))}
+        if settings is None:
+            return repr(value)
+        given = {name: self(part) for name, part in settings.items() if part is not None}
+        if not (isinstance(value, Piece) and type(value).__module__.startswith("eluderjax.")):
+            return self._origin(type(value)) | given
+        for field in dataclasses.fields(value) if self.terse else ():  # type: ignore[arg-type]
+            if field.name in given and given[field.name] == field.default:
+                del given[field.name]
+        return {"kind": kind_of(type(value)), **given}
+
+    def _origin(self, definition: Any) -> dict[str, str]:
+        """A class or a function: its name, and a digest of what it does."""
+        origin = {"kind": f"{definition.__module__}:{definition.__qualname__}"}
+        if not code.is_users(definition):
+            # Work goes on under a new version of a known library, but not of another package.
+            package = (definition.__module__ or "").partition(".")[0]
+            return origin if package in _KNOWN else origin | _digest(code.text(definition))
+        used = None
+        if id(definition) not in self.followed:
+            self.followed.add(id(definition))
+            used = dataclasses.replace(self, arrays={})(code.uses(definition))
+        return origin | _digest(code.text(definition), used)
+
+    def _array(self, array: np.ndarray) -> Any:
+        if array.size <= INLINE_SIZE and np.isfinite(array).all():
+            return array.tolist()
+        digest = hashlib.sha256(f"{array.dtype.name}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+        name = f"input_{digest.hexdigest()[:16]}"
+        self.arrays[name] = array
+        return {"variable": name}
+
+
+def _digest(*parts: Any) -> dict[str, str]:
+    return {"source": hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]}
 
 
 def _settings(value: Any) -> Mapping[str, Any] | None:
@@ -88,16 +136,13 @@ def _settings(value: Any) -> Mapping[str, Any] | None:
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
     if hasattr(value, "_asdict"):
         return value._asdict()
-    # An object that writes its own repr, such as a data frame, may not hold its data in `vars`.
-    return getattr(value, "__dict__", None) if type(value).__repr__ is object.__repr__ else None
-
-
-def _origin(code: Any) -> dict[str, str]:
-    """A user's class or function: its name and, so that an edit is noticed, its source."""
-    origin = {"kind": f"{code.__module__}:{code.__qualname__}"}
-    try:
-        return origin | {
-            "source": hashlib.sha256(inspect.getsource(code).encode()).hexdigest()[:16]
-        }
-    except (OSError, TypeError):
-        return origin
+    # A library's object that writes its own repr, such as a data frame, keeps more than settings.
+    if type(value).__repr__ is not object.__repr__ and not code.is_users(type(value)):
+        return None
+    settings = dict(getattr(value, "__dict__", {}))
+    for cls in type(value).__mro__:
+        for name, slot in vars(cls).items():
+            with contextlib.suppress(AttributeError):
+                if inspect.ismemberdescriptor(slot) and "__slots__" in vars(cls):
+                    settings[name] = slot.__get__(value)
+    return settings

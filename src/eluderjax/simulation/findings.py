@@ -1,6 +1,6 @@
 """What a user should know before trusting an agent's numbers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from eluderjax import agents, environments, inference
 from eluderjax.agents.optimism import Optimist
 from eluderjax.factor import MEAN_TOLERANCE, VARIANCE_TOLERANCE
 from eluderjax.kernels.support import shared_problem
+from eluderjax.simulation.describe import versions
 from eluderjax.simulation.moments import estimate
-from eluderjax.simulation.results import LOW_ACCEPTANCE, Tally
+from eluderjax.simulation.tally import LOW_ACCEPTANCE, Tally
 
 FALSE_ALARMS = 0.00135  # three standard errors, one-sided
 UNCONVERGED_SHARE = 0.01
@@ -61,6 +62,26 @@ def findings(env: Any, agent: Any, tally: Tally, settings: Mapping[str, Any]) ->
         yield (
             f"worse than uniform play, with regret {estimate(uniform + excess, stderr)} "
             f"against {uniform:,.6g}. {_advice(env)}"
+        )
+
+
+def mixed_origins(cells: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
+    """`cells` has, for each, the origins of its chunks."""
+    differing: dict[str, set[str]] = {}
+    for origins in cells:
+        found = {name: {version} for name, version in versions().items()}
+        for origin in origins:
+            for name, value in (origin | origin["versions"]).items():
+                found.setdefault(name, set()).add(str(value))
+        for name, values in found.items():
+            if len(values) > 1 and name != "versions":
+                differing.setdefault(name, set()).update(values)
+    if differing:
+        changes = "; ".join(f"{n} {' and '.join(sorted(v))}" for n, v in differing.items())
+        yield (
+            f"this result has parts that were played in different conditions ({changes}). They "
+            "draw the same random numbers, but their rounding may differ from an unbroken run's. "
+            "The attribute `origins` lists them."
         )
 
 

@@ -1,4 +1,4 @@
-"""The JAX back end: `vmap` over a padded block of instances, in short stretches of rounds.
+"""The JAX back end: padded blocks of instances, one on each device, in short stretches of rounds.
 
 XLA's rounding can depend on the batch's shape, so instance i always sits at place i mod B of a
 block of B. A running XLA program cannot be interrupted, so the horizon is played in stretches.
@@ -6,23 +6,23 @@ Their length is an argument of one compiled program, and so changes no bit of th
 """
 
 import contextlib
-import functools
+import copy
 import math
 import re
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from eluderjax import random
-from eluderjax.kernels.player import Outcome
-from eluderjax.simulation.boxes import box, unbox
-from eluderjax.simulation.episode import Carry, Episode, draw
+from eluderjax.kernels.player import Keeper, Outcome
+from eluderjax.simulation import stretch
+from eluderjax.simulation.boxes import box
 from eluderjax.simulation.memory import tree_bytes
 from eluderjax.simulation.records import Source
 
@@ -51,6 +51,22 @@ def devices() -> list[Any]:
     return jax.local_devices(backend=chosen) if isinstance(chosen, str | None) else [chosen]
 
 
+class Program(NamedTuple):
+    run: Any
+    blank: Any  # a carry of zeros
+    mesh: Mesh | None
+    turn: Any  # to hold while it runs
+
+
+class Programs:
+    """What the players of one run share, so that numeric settings compile once."""
+
+    def __init__(self) -> None:
+        self.boxes: dict[int, Any] = {}
+        self.compiled: dict[Any, Program] = {}
+        self.lock = threading.Lock()
+
+
 class JaxPlayer:
     """A `kernels.player.Player` for any agent in any environment."""
 
@@ -65,43 +81,64 @@ class JaxPlayer:
         records: Mapping[str, Source],
         dtype: str,
         block_size: int | None,
+        programs: Programs | None = None,
     ) -> None:
-        self._pieces = box((env, agent, dict(records)))
+        self._programs = programs or Programs()
+        self._pieces = box((env, agent, dict(records)), self._programs.boxes)
         self._seed, self._dtype = random.hash_seed(seed), dtype
-        self._horizon, self._count = int(checkpoints[-1]), len(checkpoints)
-        self._slots = min(SLOTS, self._count)
-        self._checkpoints = np.pad(checkpoints.astype(np.int32), (0, self._slots))
-        self._device = devices()[0]
+        self._horizon, self._checkpoints = int(checkpoints[-1]), checkpoints
+        self._slots = min(SLOTS, len(checkpoints))
+        self._devices = devices()
         self._stopped, self._lock, self._steps, self._stretch = False, threading.Lock(), 0, 1
-        self.device = f"{self._device.platform} ({self._device.device_kind})"
+        self._on_cpu = self._devices[0].platform == "cpu"
+        self.device = f"{self._devices[0].platform} ({self._devices[0].device_kind})"
+        self.workers = None if self._on_cpu and len(self._devices) == 1 else 2
         with self._settings():
-            self._carry, self.records, truth, _ = _survey.eval_shape(self._pieces, self._horizon)
-        each = WORKING_COPIES * tree_bytes((self._carry, truth)) + self._slots * tree_bytes(
-            self.records
-        )
+            shapes = stretch.survey.eval_shape(self._pieces, self._horizon)
+        self._carry, self.records, truth, _ = shapes
+        each = WORKING_COPIES * tree_bytes((self._carry, truth))
+        each += self._slots * tree_bytes(self.records)
         most, room = (CPU_BLOCK, CPU_BLOCK_BYTES)
-        if self._device.platform != "cpu":
+        if not self._on_cpu:
             most, room = (ACCELERATOR_BLOCK, ACCELERATOR_BLOCK_BYTES)
         self.block_size = block_size or min(most, 2 ** max((room // each).bit_length() - 1, 0))
-        self.block_bytes = self.block_size * each
+        self.span = self.block_size * len(self._devices)
+        self.block_bytes = self.span * each * self._on_cpu
+
+    def halved(self) -> "JaxPlayer":
+        """The same player with blocks of half the size, yet to be compiled."""
+        other = copy.copy(self)
+        other.block_size, other._steps = self.block_size // 2, 0
+        other.span = other.block_size * len(self._devices)
+        return other
+
+    def traced(self, mesh: Mesh | None = None) -> tuple[Any, tuple]:
+        """The jitted program, and arguments of the kind that it takes."""
+        count, split = self.block_size * (mesh.size if mesh else 1), _placed(mesh, "instances")
+        carry = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((count, *leaf.shape), leaf.dtype, sharding=split),
+            self._carry,
+        )
+        return stretch.stretch(self._horizon, mesh), self._arguments(0, count, carry, 0, 0, 0)
 
     def compile(self) -> None:
-        with self._settings():
-            self._pieces = jax.device_put(self._pieces)
-            self._blank = jax.tree.map(
-                lambda leaf: jnp.zeros((self.block_size, *leaf.shape), leaf.dtype), self._carry
-            )
-            lowered = _stretch.lower(*self._arguments(0, self._blank, 0, 0, 0), self._horizon)
-            self._program = lowered.compile(
-                _CPU_OPTIONS if self._device.platform == "cpu" else None
-            )
-        calls_out = re.search(r"custom_call @\w*(lapack|callback)", lowered.as_text())
-        self._turn = _ONE_AT_A_TIME if calls_out else contextlib.nullcontext()
+        leaves, structure = jax.tree.flatten(self._pieces)
+        with self._settings(), self._programs.lock:
+            key = (structure, *map(jax.typeof, leaves), self.block_size)
+            if key not in self._programs.compiled:
+                self._programs.compiled[key] = self._compile(len(self._devices) > 1)
+            self._program = self._programs.compiled[key]
+            self._pieces = jax.device_put(self._pieces, _placed(self._program.mesh))
 
-    def play(self, first: int, count: int) -> Outcome:
+    def play(self, first: int, count: int, keeper: Keeper | None = None) -> Outcome:
+        width = len(self._program.blank.totals)
+        keeper = keeper if count <= width else None
         with self._settings():
-            blocks = [self._play_block(at) for at in range(first, first + count, self.block_size)]
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *blocks)
+            parts = [
+                self._play_blocks(at, min(first + count - at, width), keeper)
+                for at in range(first, first + count, width)
+            ]
+        return jax.tree.map(lambda *rows: np.concatenate(rows)[:count], *parts)
 
     def steps_done(self) -> int:
         return self._steps
@@ -111,84 +148,106 @@ class JaxPlayer:
 
     @contextlib.contextmanager
     def _settings(self) -> Iterator[None]:
-        with precision(self._dtype), jax.default_device(self._device):
-            yield
+        try:
+            with precision(self._dtype), jax.default_device(self._devices[0]):
+                yield
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            if re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+                raise MemoryError(str(error)) from None
+            raise
 
-    def _arguments(self, first: int, carry: Carry, done: int, until: int, saved: int) -> tuple:
-        instances = np.arange(first, first + self.block_size, dtype=np.uint32)
-        ends = self._checkpoints[saved : saved + self._slots]
-        rounds = np.array([done, until], np.int32)
-        return self._pieces, self._seed, instances, carry, rounds, ends
+    def _compile(self, sharded: bool) -> Program:
+        mesh = Mesh(np.array(self._devices), "instances") if sharded else None
+        program, arguments = self.traced(mesh)
+        lowered = program.lower(*arguments)
+        calls_out = re.search(r"custom_call @\w*(lapack|callback)", lowered.as_text())
+        if calls_out and sharded and self._on_cpu:  # the devices share one pool of threads
+            return self._compile(False)
+        return Program(
+            lowered.compile(_CPU_OPTIONS if self._on_cpu else None),
+            jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype, device=x.sharding), arguments[3]),
+            mesh,
+            _ONE_AT_A_TIME if calls_out else contextlib.nullcontext(),
+        )
 
-    def _play_block(self, first: int) -> Outcome:
-        carry, done, saved, parts = self._blank, 0, 0, []
+    def _arguments(
+        self, first: int, count: int, carry: Any, done: int, until: int, saved: int
+    ) -> tuple:
+        instances = np.arange(first, first + count, dtype=np.uint32)
+        ends, given = np.zeros(self._slots, np.int32), self._checkpoints[saved:][: self._slots]
+        ends[: len(given)] = given
+        return self._pieces, self._seed, instances, carry, np.array([done, until], np.int32), ends
+
+    def _play_blocks(self, first: int, count: int, keeper: Keeper | None) -> Outcome:
+        program, done = self._program, 0
+        parts: list = []
+        carry, counted = program.blank, -(-count // self.block_size) * self.block_size
+        if keeper and (state := keeper.restore()) and (restored := self._unpacked(state)):
+            done, carry, parts = restored
+            with self._lock:
+                self._steps += done * counted
         while done < self._horizon:
-            if self._stopped:
+            stopped = self._stopped
+            if keeper and parts and keeper.due():
+                keeper.save(_packed(done, carry, parts))
+            if stopped:
                 raise InterruptedError
-            ends = self._checkpoints[saved : min(saved + self._slots, self._count)]
+            saved = int(np.searchsorted(self._checkpoints, done, side="right"))
+            ends = self._checkpoints[saved : saved + self._slots]
             until = min(done + self._stretch, int(ends[-1]))
-            arguments = self._arguments(first, carry, done, until, saved)
-            with self._turn:
+            arguments = self._arguments(first, len(carry.totals), carry, done, until, saved)
+            with program.turn:
                 began = time.perf_counter()
-                carry, slots, diagnostics = jax.block_until_ready(self._program(*arguments))
+                carry, slots, diagnostics = jax.block_until_ready(program.run(*arguments))
             filled = int(np.searchsorted(ends, until, side="right"))
-            parts.append(jax.tree.map(lambda x, n=filled: np.array(np.asarray(x)[:, :n]), slots))
+            if filled:
+                parts.append(jax.tree.map(lambda x, n=filled: np.asarray(x)[:, :n].copy(), slots))
             pace = (until - done) / (time.perf_counter() - began)
             with self._lock:
                 self._stretch = max(math.ceil(pace * STRETCH_SECONDS), 1)
-                self._steps += (until - done) * self.block_size
-            done, saved = until, saved + filled
-        regret, records = jax.tree.map(lambda *x: np.concatenate(x, axis=1), *parts)
+                self._steps += (until - done) * counted
+            done = until
+        regret, records = _joined(parts)
         return Outcome(regret, np.asarray(carry.totals)[:, 1], records, jax.device_get(diagnostics))
 
+    def _unpacked(self, state: Mapping[str, np.ndarray]) -> tuple[int, Any, list] | None:
+        """A saved state, unless it was saved for another number of devices or another agent."""
+        blanks, structure = jax.tree.flatten(self._program.blank)
+        leaves = []
+        for i, blank in enumerate(blanks):
+            plain, raw = _plain(blank), state.get(f"carry.{i}")
+            if raw is None or raw.size != plain.nbytes:
+                return None
+            leaf: Any = raw.view(plain.dtype).reshape(plain.shape)
+            if _is_key(blank):
+                leaf = jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(blank))
+            leaves.append(jax.device_put(leaf, _placed(self._program.mesh, "instances")))
+        slots = state["regret"], {name: state[f"record.{name}"] for name in self.records}
+        return int(state["done"]), jax.tree.unflatten(structure, leaves), [slots]
 
-@functools.partial(jax.jit, static_argnames="horizon")
-def _survey(pieces: Any, horizon: int) -> tuple:
-    """Trace all that a run will, to find faults and sizes without compiling."""
-    env, agent, records = unbox(pieces)
-    key = random.key(0)
-    game = Episode(env, agent, key, horizon, records)
-    values = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), game.record_shapes)
-    truth = draw(env, key)
-    offer = env.offer(truth, jnp.int32(1), random.stream(key, 1, random.Stream.OFFER))
-    return game.start, values, box((truth, offer)), game.diagnostics(game.start)
+
+def _packed(done: int, carry: Any, parts: list) -> dict[str, np.ndarray]:
+    regret, records = _joined(parts)
+    leaves = (_plain(leaf).ravel().view(np.uint8) for leaf in jax.tree.leaves(carry))
+    return {
+        "done": np.array(done),
+        "regret": regret,
+        **{f"record.{name}": values for name, values in records.items()},
+        **{f"carry.{i}": leaf for i, leaf in enumerate(leaves)},
+    }
 
 
-@functools.partial(jax.jit, static_argnames="horizon")
-def _stretch(
-    pieces: Any,
-    seed: Array,
-    instances: Array,
-    carry: Carry,
-    rounds: Array,
-    ends: Array,
-    horizon: int,
-) -> Any:
-    """Play the rounds after `rounds[0]` up to `rounds[1]`; slot i gets the values of `ends[i]`."""
-    env, agent, records = unbox(pieces)
+def _joined(parts: list) -> Any:
+    return jax.tree.map(lambda *slots: np.concatenate(slots, axis=1), *parts)
 
-    def play(instance: Array, carry: Carry) -> tuple:
-        game = Episode(env, agent, random.Key(seed, instance), horizon, records)
 
-        def step(t: Array, loop: tuple) -> tuple:
-            carry, slots, slot = loop
-            carry, values = game.step(carry, t)
-            slots = jax.tree.map(
-                lambda column, value: jax.lax.dynamic_update_index_in_dim(column, value, slot, 0),
-                slots,
-                (carry.totals[0], values),
-            )
-            return carry, slots, slot + (t == ends[slot]).astype(jnp.int32)
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
-        carry = jax.lax.cond(rounds[0] == 0, lambda: game.start, lambda: carry)
-        slots = jax.tree.map(
-            lambda value: jnp.zeros((len(ends), *value.shape), value.dtype),
-            (carry.totals[0], game.record_shapes),
-        )
-        loop = jax.lax.fori_loop(rounds[0] + 1, rounds[1] + 1, step, (carry, slots, jnp.int32(0)))
-        shapes = jax.eval_shape(game.diagnostics, loop[0])
-        blank = jax.tree.map(lambda value: jnp.zeros(value.shape, value.dtype), shapes)
-        last = rounds[1] == horizon
-        return *loop[:2], jax.lax.cond(last, game.diagnostics, lambda _: blank, loop[0])
 
-    return jax.vmap(play)(instances, carry)
+def _plain(leaf: Any) -> np.ndarray:
+    return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+
+
+def _placed(mesh: Mesh | None, *axes: str) -> NamedSharding | None:
+    return None if mesh is None else NamedSharding(mesh, PartitionSpec(*axes))

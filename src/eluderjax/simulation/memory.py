@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ KEEPS = ("full", "curves", "final", "summary")
 DEFAULT_BYTES = 2**30  # a constant, so that a result does not depend on the machine's memory
 CHUNK_BYTES = 2**22
 CURVE_POINTS = 200
-SUMMING_COPIES = 8  # of a chunk: the outcomes that wait in line, and their sums in float64
+CHUNK_COPIES = 8  # for a thread: its calls' outcomes, the chunks that wait in line, and their sums
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -52,20 +51,19 @@ def point_bytes(player: Player, itemsize: int) -> int:
 
 def chunk_limit(player: Player, points: int, itemsize: int) -> int:
     """The most instances in a chunk."""
-    return max(CHUNK_BYTES // (points * point_bytes(player, itemsize)), player.block_size)
+    return max(CHUNK_BYTES // (points * point_bytes(player, itemsize)), player.span)
 
 
-def fitting_threads(
-    players: Mapping[str, Player], threads: int, kept: int, points: int, itemsize: int
-) -> int:
-    """As many of `threads` as there is memory for, beside a result of `kept` bytes."""
-    each = max(
-        player.block_bytes
-        + SUMMING_COPIES * points * point_bytes(player, itemsize) * player.block_size
-        for player in players.values()
-    )
-    require(kept + each)
-    return max(min(threads, (available_bytes() - kept) // each), 1)
+def thread_bytes(player: Player, points: int, itemsize: int) -> int:
+    """The working memory of one thread."""
+    chunk = chunk_limit(player, points, itemsize) * points * point_bytes(player, itemsize)
+    return player.block_bytes + CHUNK_COPIES * chunk
+
+
+def fitting_threads(threads: int, each: int, held: int) -> int:
+    """As many of `threads` as there is memory for, beside a result of `held` bytes."""
+    require(held + each)
+    return max(min(threads, (available_bytes() - held) // each), 1)
 
 
 def require(size: int) -> None:

@@ -40,6 +40,10 @@ class Builder:
         tables = 2 * functions * (1 + actions * drawn)
         return features + tables + actions * (12 + dim) + 8 * dim * (dim + 1)
 
+    def shared(self) -> list[Buffer | None]:
+        """The tables that all threads read, and none writes."""
+        return [self._columns, *self._worlds.tables.values()]
+
     def build(self) -> tuple[world.World, Any]:
         built, pool = self._worlds.build()
         return built, self._rule(pool, built.offers.shown)

@@ -21,13 +21,13 @@ class WorldBuilder:
         self._link: Any = pools.Identity(shape)
         if link_of(env) == "logistic":
             self._link = pools.Logistic(self._link)
-        self._tables: dict[int, Buffer] = {}
+        self.tables: dict[int, Buffer] = {}
 
     def shared(self, table: np.ndarray) -> Buffer:
         """A table of the environment or of the agent, as scalars."""
-        if id(table) not in self._tables:
-            self._tables[id(table)] = self._shape.scalars(table)
-        return self._tables[id(table)]
+        if id(table) not in self.tables:
+            self.tables[id(table)] = self._shape.scalars(table)
+        return self.tables[id(table)]
 
     def build(self) -> tuple[world.World, Any]:
         """A world, and its pool of all the actions."""

@@ -29,33 +29,41 @@ class Job(NamedTuple):
     uniform_regret: Any  # [groups]
     rounding_error: Any  # [groups]
     incidents: Any  # [groups]: the rule's other diagnostic, if it has one
+    until: int  # the last round of this call
+    reached: Any  # [2] scalars: the rounds played and checkpoints filled, for a call that goes on
+    totals: Any  # [4]: the two regrets and their excesses, for a call that goes on
     stop: Any  # [1] scalar, which another thread sets to end the call
     rounds_done: Any  # [1] scalar, which another thread reads
 
 
 def drive(world: World, rule: Any, job: Job) -> None:
+    """Play every group to the horizon. A lone group may end early, and go on in another call."""
     shape, shown = world.shape, world.offers.shown
     x, noise = scratch(shape), scratch(shape)
+    before, filled = job.reached[0], job.reached[1]
     for group in range(job.groups):
-        k0, k1 = job.keys[group], shape.word + job.seed
-        world.draw((job.truth_keys[group], k1 + _INSTANCE))
-        rule.start(world.theta, (k0, k1 + _INIT))
+        k0, k1 = job.keys[group], shape.word + (job.seed + before * STREAMS)
         regret = regret_excess = uniform = uniform_excess = best = uniform_gap = shape.zero
-        saved = 0
-        for t in range(1, job.checkpoints[job.points - 1] + 1):
-            if poll(job.stop):
-                return
+        if before == 0:
+            world.draw((job.truth_keys[group], k1 + _INSTANCE))
+            rule.start(world.theta, (k0, k1 + _INIT))
+        else:
+            regret, regret_excess = job.totals[0], job.totals[1]
+            uniform, uniform_excess = job.totals[2], job.totals[3]
+        done, saved = before, filled
+        while done < job.until and not poll(job.stop):
+            t, phase = done + 1, (done - before) % shape.batch
             k1 += STREAMS
-            if (t - 1) % shape.batch == 0:
+            if phase == 0:
                 world.noise((k0, k1 + _REWARD), noise)
-            if world.offers.renew((k0, k1 + _OFFER), world.theta) or t == 1:
+            if world.offers.renew((k0, k1 + _OFFER), world.theta) or done == before:
                 best, uniform_gap = world.stakes()
             index = rule.choose(world.offers, t, (k0, k1 + _ACT))
             action = world.offers.identify(index)
             mean, rows = gather(shown.means, index, 0), index * shape.dim
             for j in range(shape.dim):
                 x[j] = gather(shown.features, rows, j)
-            x[shape.dim] = world.pay(mean, noise[(t - 1) % shape.batch])
+            x[shape.dim] = world.pay(mean, noise[phase])
             regret, regret_excess = kahan_add(regret, regret_excess, best - mean)
             uniform, uniform_excess = kahan_add(uniform, uniform_excess, uniform_gap)
             if t == job.checkpoints[saved]:
@@ -68,5 +76,11 @@ def drive(world: World, rule: Any, job: Job) -> None:
                     job.width[at] = rule.width(x, action)
             rule.learn(x, action, t)
             job.rounds_done[0] += 1
+            done = t
+        job.reached[0], job.reached[1] = done, saved
+        job.totals[0], job.totals[1] = regret, regret_excess
+        job.totals[2], job.totals[3] = uniform, uniform_excess
+        if saved < job.points:
+            return
         job.uniform_regret[group] = uniform
         job.rounding_error[group], job.incidents[group] = rule.diagnose()

@@ -60,12 +60,14 @@ def _register(name: str, example: Callable) -> None:
         return _METHODS[name].get(self.instance_class)
 
 
+@functools.cache
 def lanes(itemsize: int) -> int:
     """How many reals fill one of this processor's vectors; two of them on 128-bit processors."""
     wide = llvmlite.binding.get_host_cpu_features().get("avx512f", False)
     return (64 if wide else 32) // itemsize
 
 
+@functools.cache
 def processor() -> str:
     """The processor that the kernel is compiled for."""
     return f"cpu ({llvmlite.binding.get_host_cpu_name()})"
@@ -82,7 +84,7 @@ def _compile(function: FunctionType, signature: tuple) -> Callable:
     # numba names a cache file after the function and watches only that function's source file.
     # A name made from all the sources and the signature keeps stale code out, and keeps
     # processes that compile different kernels from writing to one index.
-    digest = hashlib.sha256((_sources() + repr(signature)).encode()).hexdigest()[:20]
+    digest = hashlib.sha256((sources() + repr(signature)).encode()).hexdigest()[:20]
     named = FunctionType(function.__code__, function.__globals__)
     named.__qualname__ = f"{function.__name__}_{digest}"
     try:
@@ -98,7 +100,7 @@ def _compile(function: FunctionType, signature: tuple) -> Callable:
 
 
 @functools.cache
-def _sources() -> str:
+def sources() -> str:
     """A digest of the whole package, since the kernel takes constants from outside its folder."""
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parents[2].rglob("*.py")):

@@ -1,6 +1,7 @@
 """The host's side of the CPU kernel: lay out its memory, call it, and read what it wrote."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,16 @@ from eluderjax.kernels.cpu import jit
 from eluderjax.kernels.cpu.build_rule import Builder
 from eluderjax.kernels.cpu.driver import Job, drive
 from eluderjax.kernels.cpu.memory import Buffer, Shape
-from eluderjax.kernels.player import Outcome
+from eluderjax.kernels.player import Keeper, Outcome
+
+STRETCH_SECONDS = 0.25  # between the moments at which a long call can save its state
 
 
 class Kernel:
     """One agent in one environment. After `compile`, several threads may call `play` at once."""
 
     backend = "fused"
+    workers: int | None = None
 
     def __init__(
         self,
@@ -42,7 +46,7 @@ class Kernel:
             start = support.start(env, agent, int(checkpoints[-1]))
         self._builder = Builder(self.shape, env, agent, start)
         self._diagnostics = _diagnostics(start and start.estimator)
-        self.block_size = self.shape.lanes
+        self.block_size = self.span = self.shape.lanes
         self.device = jit.processor()
         self.records = {
             name: np.zeros((), np.int32 if source == "action" else dtype)
@@ -55,15 +59,19 @@ class Kernel:
         self._drive: Callable = jit.compiled(drive, (world, rule, self._job(0, 0, counter)))
         self._idle.append(workspace)
 
-    def play(self, first: int, count: int) -> Outcome:
-        """Play `count` instances from `first` on."""
+    def play(self, first: int, count: int, keeper: Keeper | None = None) -> Outcome:
         try:
             workspace = self._idle.pop()
         except IndexError:
             workspace = self._workspace()
         world, rule, counter = workspace
         job = self._job(first, count, counter)
-        self._drive(world, rule, job)
+        if keeper is None:
+            self._drive(world, rule, job)
+        else:
+            self._drive_in_stretches(world, rule, job, keeper)
+        if self._stop.array[0] and (job.groups > 1 or job.reached.array[1] < job.points):
+            raise InterruptedError
         self._idle.append(workspace)
 
         def rows(name: str) -> np.ndarray:
@@ -83,8 +91,29 @@ class Kernel:
         return self.shape.lanes * sum(int(counter.array[0]) for counter in self._counters)
 
     def stop(self) -> None:
-        """End every call within a round, leaving its output incomplete."""
         self._stop.array[0] = 1
+
+    def _drive_in_stretches(self, world: Any, rule: Any, job: Job, keeper: Keeper) -> None:
+        def state() -> dict[str, np.ndarray]:
+            changing = (world, rule, job._replace(checkpoints=None, stop=None, rounds_done=None))
+            shared = self._builder.shared()
+            own = (buffer for buffer in _buffers(changing) if buffer not in shared)
+            return {f"{jit.sources()[:8]}.{i}": b.array for i, b in enumerate(dict.fromkeys(own))}
+
+        # The names hold a digest of the kernel, since another may lay its memory out otherwise.
+        if (saved := keeper.restore()) is not None and set(saved) == set(arrays := state()):
+            for name, array in arrays.items():
+                array[...] = saved[name]
+            job.rounds_done.array[0] += job.reached.array[0]
+        reached, stride = job.reached.array, 16
+        while reached[1] < job.points and not self._stop.array[0]:
+            began = time.perf_counter()
+            self._drive(world, rule, job._replace(until=min(int(reached[0]) + stride, job.until)))
+            stride = int(stride * STRETCH_SECONDS / (time.perf_counter() - began)) + 1
+            if reached[1] < job.points and not self._stop.array[0] and keeper.due():
+                keeper.save(state())
+        if reached[0] and reached[1] < job.points and keeper.due():
+            keeper.save(state())
 
     def _workspace(self) -> tuple:
         counter = self.shape.scalars([0], np.int64)
@@ -114,9 +143,20 @@ class Kernel:
             uniform_regret=shape.vectors(groups),
             rounding_error=shape.vectors(groups),
             incidents=shape.vectors(groups),
+            until=int(self._checkpoints.array[-1]),
+            reached=shape.scalars([0, 0], np.int64),
+            totals=shape.vectors(4),
             stop=self._stop,
             rounds_done=counter,
         )
+
+
+def _buffers(part: Any) -> Iterator[Buffer]:
+    if isinstance(part, Buffer):
+        yield part
+    elif isinstance(part, tuple):
+        for field in part:
+            yield from _buffers(field)
 
 
 def _diagnostics(estimator: Any) -> dict[str, str]:

@@ -1,0 +1,36 @@
+"""JAX's cache of compiled programs, which makes a second command start sooner."""
+
+import contextlib
+import hashlib
+import platform
+import re
+import warnings
+from pathlib import Path
+
+import jax
+import platformdirs
+
+from eluderjax import atomic
+from eluderjax.errors import InputError
+
+LEAST_SECONDS = 0.2  # a program that compiles sooner is not kept
+
+
+def enable() -> None:
+    """Use the user's cache folder, unless JAX has been given one or that cannot be written."""
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    # Hosts that share a home folder may have processors with different instructions.
+    folder = platformdirs.user_cache_path("eluderjax") / f"jax-{_processor()}"
+    with contextlib.suppress(InputError):
+        atomic.prepare_folder(folder)
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", LEAST_SECONDS)
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+
+
+def _processor() -> str:
+    features = platform.machine()
+    with contextlib.suppress(OSError, IndexError):
+        features += re.findall(r"(?m)^(?:flags|Features).*", Path("/proc/cpuinfo").read_text())[0]
+    return hashlib.sha256(features.encode()).hexdigest()[:8]

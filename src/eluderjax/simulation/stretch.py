@@ -1,0 +1,77 @@
+"""The programs of the JAX path: `vmap` over a block of instances, for a stretch of rounds."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.sharding import Mesh, PartitionSpec
+
+from eluderjax import random
+from eluderjax.simulation.boxes import box, unbox
+from eluderjax.simulation.episode import Carry, Episode, draw
+
+WHOLE = PartitionSpec()
+
+
+@functools.partial(jax.jit, static_argnames="horizon")
+def survey(pieces: Any, horizon: int) -> tuple:
+    """Trace all that a run will, to find faults and sizes without compiling."""
+    env, agent, records = unbox(pieces)
+    key = random.key(0)
+    game = Episode(env, agent, key, horizon, records)
+    values = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), game.record_shapes)
+    truth = draw(env, key)
+    offer = env.offer(truth, jnp.int32(1), random.stream(key, 1, random.Stream.OFFER))
+    return game.start, values, box((truth, offer)), game.diagnostics(game.start)
+
+
+@functools.lru_cache(maxsize=64)
+def stretch(horizon: int, mesh: Mesh | None) -> Any:
+    """`_stretch` under `jit`. On a mesh, each device plays a block of its own."""
+    play = functools.partial(_stretch, horizon=horizon)
+    if mesh is None:
+        return jax.jit(play)
+    split = PartitionSpec(*mesh.axis_names)
+    specs = (WHOLE, WHOLE, split, split, WHOLE, WHOLE)
+    return jax.jit(jax.shard_map(play, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False))
+
+
+def _stretch(
+    pieces: Any,
+    seed: Array,
+    instances: Array,
+    carry: Carry,
+    rounds: Array,
+    ends: Array,
+    horizon: int,
+) -> Any:
+    """Play the rounds after `rounds[0]` up to `rounds[1]`; slot i gets the values of `ends[i]`."""
+    env, agent, records = unbox(pieces)
+
+    def play(instance: Array, carry: Carry) -> tuple:
+        game = Episode(env, agent, random.Key(seed, instance), horizon, records)
+
+        def step(t: Array, loop: tuple) -> tuple:
+            carry, slots, slot = loop
+            carry, values = game.step(carry, t)
+            slots = jax.tree.map(
+                lambda column, value: jax.lax.dynamic_update_index_in_dim(column, value, slot, 0),
+                slots,
+                (carry.totals[0], values),
+            )
+            return carry, slots, slot + (t == ends[slot]).astype(jnp.int32)
+
+        carry = jax.lax.cond(rounds[0] == 0, lambda: game.start, lambda: carry)
+        slots = jax.tree.map(
+            lambda value: jnp.zeros((len(ends), *value.shape), value.dtype),
+            (carry.totals[0], game.record_shapes),
+        )
+        loop = jax.lax.fori_loop(rounds[0] + 1, rounds[1] + 1, step, (carry, slots, jnp.int32(0)))
+        shapes = jax.eval_shape(game.diagnostics, loop[0])
+        blank = jax.tree.map(lambda value: jnp.zeros(value.shape, value.dtype), shapes)
+        last = rounds[1] == horizon
+        return *loop[:2], jax.lax.cond(last, game.diagnostics, lambda _: blank, loop[0])
+
+    return jax.vmap(play)(instances, carry)
