@@ -35,7 +35,7 @@ def whole_runs(batch: int) -> tuple[float, float, float]:
     """The seconds of the baseline's script, and of `eluderjax run` with cold and warm caches."""
     script = [sys.executable, str(Path(__file__).with_name("baseline.py").resolve())]
     with tempfile.TemporaryDirectory() as cache:
-        caches = {"NUMBA_CACHE_DIR": cache, "MPLCONFIGDIR": cache}
+        caches = {"NUMBA_CACHE_DIR": cache, "MPLCONFIGDIR": cache, "XDG_CACHE_HOME": cache}
         peer = measure([*script, "--batch", str(batch)])[0]
         return peer, measure([*RUN], **caches)[0], measure([*RUN], **caches)[0]
 

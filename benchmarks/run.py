@@ -11,6 +11,7 @@ import jax
 import limit
 import numpy as np
 import processes
+import sweep_runs
 from report import faults, row, versus
 from sides import AGENTS, Side, best_batch, cores, ours, race, theirs
 
@@ -107,7 +108,7 @@ def shapes(heats: int) -> None:
 
 def main() -> None:
     linear = (baseline, loops, scaling, command, memory, shapes)
-    parts = {part.__name__: part for part in (*linear, *class_runs.PARTS)}
+    parts = {part.__name__: part for part in (*linear, *class_runs.PARTS, *sweep_runs.PARTS)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--heats", type=int, default=7)

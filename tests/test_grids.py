@@ -52,7 +52,7 @@ def test_numeric_settings_compile_once_even_beside_a_plain_agent(monkeypatch):
         jax_path.JaxPlayer, "_compile", lambda *a: compiled.append(1) or compile_(*a)
     )
     grid = {"environment.prior_variance": [1, 4.0, 9], "agents.always.index": [0, 1]}
-    with pytest.warns(ej.RunWarning, match="always at environment.prior_variance = 1, agents"):
+    with pytest.warns(ej.RunWarning, match="always at environment.prior_variance = .*index = 0"):
         runs = ej.sweep(Linear(features=[[0.0], [1], [1]], theta=[1]), Always(0), grid, 5, 2)
     assert len(compiled) == 2  # a plain object's settings are constants
     np.testing.assert_array_equal(runs.mean_regret[0, :, :, -1], [[5, 0]] * 3)

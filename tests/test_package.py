@@ -32,7 +32,9 @@ def test_imports_point_down():
     assert ended.returncode == 0, ended.stdout
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/classes.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/classes.md", "docs/sweeps.md"]
+)
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)

@@ -226,14 +226,15 @@ def test_a_long_call_goes_on_from_its_saved_state(env, agent, backend, tmp_path,
         with pytest.raises(ZeroDivisionError):
             ej.sweep(*arguments, **options, out=tmp_path)
     same(ej.sweep(*arguments, **options, out=tmp_path), unbroken)
-    assert len(saves) < 300  # no round was played twice
+    assert len(saves) <= 301  # one in each round and at each restart: none was played twice
     assert not list(tmp_path.glob("chunks/*/*state*"))
 
 
 def test_a_resume_elsewhere_works_warns_and_is_recorded(tmp_path, monkeypatch):
     ej.sweep(ENV, THOMPSON, None, 20, 21, out=tmp_path, backend="jax")
-    monkeypatch.setattr(playing, "versions", lambda real=playing.versions(): real | {"jax": "9"})
-    with pytest.warns(ej.RunWarning, match="backend fused and jax.*jax .* and 9"):
+    later = playing.versions() | {"jax": "9"}
+    monkeypatch.setattr(playing, "versions", lambda: later)
+    with pytest.warns(ej.RunWarning, match="jax .* and 9; backend fused and jax"):
         runs = ej.sweep(ENV, THOMPSON, None, 20, 50, out=tmp_path)
     origins = [(o["backend"], o["runs"]) for o in json.loads(runs.attrs["origins"])]
     assert (origins, runs.backend.item()) == ([("jax", 21), ("fused", 29)], "fused + jax")

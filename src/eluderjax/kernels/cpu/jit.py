@@ -21,6 +21,7 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINE = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 _METHODS: dict[str, dict[type, Callable]] = {}
 _LOCK = threading.Lock()
+_HIGHER_LAYERS = ("analysis", "cli", "experiments", "plot", "simulation")
 
 
 def inlined(function: _Function) -> _Function:
@@ -101,8 +102,9 @@ def _compile(function: FunctionType, signature: tuple) -> Callable:
 
 @functools.cache
 def sources() -> str:
-    """A digest of the whole package, since the kernel takes constants from outside its folder."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[2].rglob("*.py")):
-        digest.update(path.read_bytes())
+    """A digest of all that the kernel may import, since it takes constants from other folders."""
+    digest, package = hashlib.sha256(), Path(__file__).parents[2]
+    for path in sorted(package.rglob("*.py")):
+        if path.relative_to(package).parts[0] not in _HIGHER_LAYERS:
+            digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Runs an experiment on a SLURM cluster. Submit it again after any failure: it goes on.
+#
+#   sbatch examples/sweep.slurm EXPERIMENT FOLDER                           # two hosts, together
+#   sbatch --nodes=1 --array=0-15 examples/sweep.slurm EXPERIMENT FOLDER    # 16 independent jobs
+#
+# Every node must see FOLDER, and have `eluderjax` on its path. For GPUs, run one task for each:
+# add --gpus-per-node=4 --ntasks-per-node=4 for hosts, or --gpus=1 for an array.
+#
+#SBATCH --job-name=eluderjax
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --cpus-per-task=16
+#SBATCH --time=04:00:00
+#SBATCH --requeue
+set -euo pipefail
+
+experiment=${1:?give an experiment}
+folder=${2:?give a folder for the result}
+shift 2
+
+if [[ -n ${SLURM_ARRAY_TASK_ID:-} ]]; then
+    # To submit only some of the array again, set SHARDS to the size of the whole.
+    division=(--shard "$SLURM_ARRAY_TASK_ID/${SHARDS:-$SLURM_ARRAY_TASK_COUNT}")
+else
+    division=(--distributed)
+fi
+
+# If one task dies, the others go on and play its share.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 --wait=0 \
+    eluderjax run "$experiment" --out "$folder" "${division[@]}" "$@"

@@ -1,0 +1,27 @@
+"""The command line in a process of its own, which stores its work every few milliseconds."""
+
+import os
+import resource
+import signal
+import sys
+
+from eluderjax import cli
+from eluderjax.cli import running
+from eluderjax.experiments import shelf
+from eluderjax.kernels.cpu import launch
+from eluderjax.simulation import playing
+
+
+def main(folder, log, arguments, environment, file_limit, state_seconds):
+    os.chdir(folder)
+    os.environ.update(environment)
+    for stream, suffix in ((1, "out"), (2, "err")):
+        os.dup2(os.open(f"{log}.{suffix}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), stream)
+    if file_limit:  # a write past it fails, as on a full disk
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    playing.STORE_SECONDS = playing.CALL_SECONDS = launch.STRETCH_SECONDS = 0.01
+    shelf.STATE_SECONDS = state_seconds
+    running._draw = lambda *_: None
+    sys.argv = ["eluderjax", "run", "../experiment.toml", "--out", ".", *arguments]
+    cli.main()
