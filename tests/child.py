@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import sys
+from pathlib import Path
 
 from eluderjax import cli
 from eluderjax.cli import running
@@ -22,6 +23,8 @@ def main(folder, log, arguments, environment, file_limit, state_seconds):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     playing.STORE_SECONDS = playing.CALL_SECONDS = launch.STRETCH_SECONDS = 0.01
     shelf.STATE_SECONDS = state_seconds
+    due = shelf._State.due
+    shelf._State.due = lambda state: Path(f"{log}.playing").touch() or due(state)
     running._draw = lambda *_: None
     sys.argv = ["eluderjax", "run", "../experiment.toml", "--out", ".", *arguments]
     cli.main()

@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import xarray as xr
@@ -80,7 +81,7 @@ class Lab:
 
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", os.path.dirname(__file__), os.pathsep)  # noqa: PTH120
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), os.pathsep)
     made = Lab(tmp_path)
     yield made
     for process in made.started:
@@ -120,8 +121,7 @@ def test_twenty_kills_lose_nothing_and_change_no_bit(lab):
 def test_an_interruption_saves_the_state_of_a_long_call(lab, sent):
     size = ["--horizon=4e6", "--instances=2"]
     process = lab.start(*size, state_seconds=1e9)
-    lab.until(lab.chunks, process)  # the first point is done, so the second is under way
-    time.sleep(0.05)
+    lab.until(Path(f"{process.name}.playing").exists, process)
     os.kill(process.pid, sent)
     status, _, err = lab.end(process)
     assert (status, "The same command goes on" in err) == (130, True)
