@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
+from eluderjax.analysis import summary
 from eluderjax.cli import cache
 from eluderjax.cli.table import print_table
 from eluderjax.errors import InputError, size_text
-from eluderjax.experiments import hosts, store, summary
+from eluderjax.experiments import hosts, store
 from eluderjax.experiments.experiment import Experiment, load
 from eluderjax.experiments.folder import Folder, Words, free_bytes
 from eluderjax.experiments.forecast import Forecast, forecast

@@ -1,92 +1,162 @@
-"""The figures. Failed instances are left out of all of them."""
+"""Regret over rounds and over instances. Failed and unplayed instances are left out."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from eluderjax.errors import InputError, unknown
-from eluderjax.plot import data, style
+from eluderjax.analysis.comparisons import pairs
+from eluderjax.analysis.layout import Cell
+from eluderjax.analysis.reader import Reader, thinned
+from eluderjax.plot import series, style
 
-BAND = 2  # standard errors
+MAX_POINTS = 2000
+MOST_IN_BUNDLE = 50
 
 
 def regret(runs: xr.Dataset, ax: Axes | None = None) -> Axes:
-    """Each agent's mean cumulative regret, in a band of ±2 standard errors."""
-    runs = data.prepare(runs)
-    rounds, means, stderrs = data.curves(runs)
-    ax = style.axes(ax)
-    names = runs["agent"].values
-    order = np.argsort(-means[:, -1], kind="stable")  # the legend reads as the curves end
-    lines = [_curve(ax, i, names[i], rounds, means[i], stderrs[i]) for i in order]
+    """Mean cumulative regret, in a band of ±2 standard errors, for each agent and grid point."""
+    style.check_axes(ax)
+    reader = Reader(runs)
+    cells, rounds = reader.cells(), thinned(reader.rounds, MAX_POINTS)
+    series.require_readable(reader, len(cells))
+    curves = [reader.curve(cell, rounds) for cell in cells]
+    ax = _curves(ax, reader, cells, rounds, curves, "Mean")
+    ax.set_ylabel("Cumulative regret")
+    return ax
+
+
+def bundles(runs: xr.Dataset, ax: Axes) -> Axes:
+    """The mean curves of a grid of any size, in a colour for each agent and with no bands.
+
+    Of many curves it draws some, evenly spaced in rank, the best and the worst among them.
+    """
+    reader = Reader(runs)
+    finals, rounds, cells = reader.finals[0], thinned(reader.rounds, 200), reader.cells()
+    ax, keys = style.axes(ax), []
+    for i, agent in enumerate(reader.agents):
+        own = [cell for cell in cells if cell.agent == agent]
+        ends = np.array([finals[reader.index(cell)] for cell in own])
+        ranked = np.argsort(ends)[: np.isfinite(ends).sum()]
+        ranks = np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_IN_BUNDLE)).round()
+        means = [reader.curve(own[ranked[int(rank)]], rounds)[0] for rank in ranks]
+        look = style.line(i) | ({"linewidth": 0.7, "alpha": 0.6} if len(means) > 1 else {})
+        if len(rounds) == 1:
+            ax.plot(np.repeat(rounds, len(means)), np.ravel(means), "_", color=look["color"])
+        else:
+            ax.add_collection(LineCollection([np.c_[rounds, mean] for mean in means], **look))
+        share = f"{len(means)} of " * (len(means) < len(own))
+        name = f"{agent} ({share}{len(own):,} point{'s' * (len(own) > 1)})"
+        keys.append(Line2D([], [], label=style.label(name), **style.line(i)))
+    ax.autoscale_view()
     ax.set(xlabel="Round", ylabel="Cumulative regret")
-    style.legend(ax, lines, f"Mean ± {BAND} standard errors" if np.isfinite(stderrs).any() else "")
+    style.legend(ax, keys, "Mean at each grid point")
+    series.caption(ax, reader)
     return ax
 
 
 def spread(runs: xr.Dataset, ax: Axes | None = None) -> Axes:
     """The regret at the last round over instances: median, quartiles, 5% to 95%, and the rest."""
-    runs = data.prepare(runs)
-    values, rounds = data.per_instance(runs)
-    ax = style.axes(ax)
-    for i, failed in enumerate(runs["failed"].values):
-        final, colour = np.sort(values[i, ~failed, -1]), style.colour(i)
+    style.check_axes(ax)
+    reader = Reader(runs)
+    cells, last = reader.cells(), reader.instance_rounds()[-1]
+    series.require_readable(reader, len(cells))
+    ax, names = style.axes(ax, len(cells)), []
+    for i, cell in enumerate(cells):
+        values = reader.last(cell)
+        final = np.sort(values[np.isfinite(values)])
+        names.append(_name(reader, cell, len(final) > 0))
         if len(final) == 0:
             continue
+        colour = style.line(reader.agents.index(cell.agent))["color"]
         low, first, median, third, high = np.quantile(final, [0.05, 0.25, 0.5, 0.75, 0.95])
         beyond = final[(final < low) | (final > high)]
-        if len(beyond) > data.MAX_POINTS:
-            beyond = beyond[np.linspace(0, len(beyond) - 1, data.MAX_POINTS).round().astype(int)]
+        if len(beyond) > MAX_POINTS:
+            beyond = beyond[np.linspace(0, len(beyond) - 1, MAX_POINTS).round().astype(int)]
         ax.plot(beyond, np.full(len(beyond), i), "|", color=colour, alpha=0.3, markersize=4)
         ax.plot([low, high], [i, i], color="black", linewidth=1, zorder=1)
         ax.barh(i, third - first, 0.45, first, color=colour, edgecolor="black", linewidth=0.8)
         ax.plot(median, i, "o", color="white", markeredgecolor="black", markersize=5)
-    names = runs["agent"].values
-    ax.set_yticks(range(len(names)), [style.label(name) for name in names])
+    ax.set_yticks(range(len(names)), names)
     ax.use_sticky_edges = False
-    ax.set(xlabel=f"Cumulative regret at round {rounds[-1]:,}", ylim=(len(names) - 0.5, -0.5))
-    ax.set_title("Median, quartiles, and 5% to 95% of instances", fontsize="small", loc="left")
+    ax.set(xlabel=f"Cumulative regret at round {last:,}", ylim=(len(names) - 0.5, -0.5))
+    series.caption(ax, reader, "Median, quartiles, and 5% to 95% of instances")
     return ax
 
 
 def differences(runs: xr.Dataset, ax: Axes | None = None, *, baseline: str | None = None) -> Axes:
     """Each agent's regret less the baseline's, paired by instance, ±2 standard errors.
 
-    The default baseline is the agent with the least regret at the last round.
+    In a sweep, both are at the same grid point. The default baseline is the agent with the least
+    regret at the last round, averaged over the grid.
     """
-    runs = data.prepare(runs)
-    values, rounds = data.per_instance(runs)
-    names, failed = [str(name) for name in runs["agent"].values], runs["failed"].values
-    if len(names) < 2:
-        raise InputError("paired differences need at least two agents.")
-    if baseline is None:
-        baseline = names[np.argsort(data.curves(runs)[1][:, -1], kind="stable")[0]]
-    if baseline not in names:
-        raise unknown("baseline", baseline, names)
-    base = names.index(baseline)
-    paired = {
-        i: data.average(runs, values[i] - values[base], failed[i] | failed[base])
-        for i in range(len(names))
-        if i != base
-    }
-    ax = style.axes(ax)
+    style.check_axes(ax, "baseline")
+    reader = Reader(runs)
+    rounds = thinned(reader.instance_rounds(), MAX_POINTS)
+    base = best_agent(reader) if baseline is None else baseline
+    cells = [Cell(agent, point) for agent, _, point in pairs(reader, base)]
+    series.require_readable(reader, len(cells))
+    curves = []
+    for agent, point in cells:
+        ours, theirs = (reader.slabs(reader.cell(name, point), rounds) for name in (agent, base))
+        curves.append(reader.average(map(np.subtract, ours, theirs))[:2])
+    ax = style.axes(ax, len(cells))
     ax.axhline(0, color="0.3", linewidth=0.8)
-    order = sorted(paired, key=lambda i: -paired[i][0][-1])
-    lines = [_curve(ax, i, names[i], rounds, *paired[i]) for i in order]
-    ax.set(xlabel="Round", ylabel=f"Regret minus that of {style.label(baseline)}")
-    style.legend(ax, lines, f"Paired mean ± {BAND} standard errors")
+    _curves(ax, reader, cells, rounds, curves, "Paired mean")
+    ax.set_ylabel(f"Regret minus that of {style.label(base)}")
+    return ax
+
+
+def best_agent(reader: Reader) -> str:
+    """The agent whose results have the least mean regret at the last round."""
+    played = (
+        means[np.isfinite(means)] for means in reader.finals[0].reshape(len(reader.agents), -1)
+    )
+    return reader.agents[np.argmin([means.mean() if means.size else np.inf for means in played])]
+
+
+def _name(reader: Reader, cell: Cell, has_data: bool) -> str:
+    return style.label(reader.name(*cell) + " (no data)" * (not has_data))
+
+
+def _curves(
+    ax: Axes | None,
+    reader: Reader,
+    cells: Sequence[Cell],
+    rounds: np.ndarray,
+    curves: Sequence[tuple[np.ndarray, np.ndarray]],
+    kind: str,
+) -> Axes:
+    ax, looks = style.axes(ax, len(cells)), series.looks(reader, cells)
+    ends = np.array([mean[-1] for mean, _ in curves])
+    lines = [
+        _curve(ax, _name(reader, cells[i], np.isfinite(ends[i])), looks[i], rounds, *curves[i])
+        for i in np.argsort(-ends, kind="stable")  # the legend reads as the curves end
+    ]
+    banded = any(np.isfinite(stderr).any() for _, stderr in curves)
+    style.legend(ax, lines, f"{kind} ± {style.BAND} standard errors" * banded)
+    series.caption(ax, reader)
+    ax.set_xlabel("Round")
     return ax
 
 
 def _curve(
-    ax: Axes, index: int, name: str, rounds: np.ndarray, mean: np.ndarray, stderr: np.ndarray
+    ax: Axes,
+    name: str,
+    look: dict[str, Any],
+    rounds: np.ndarray,
+    mean: np.ndarray,
+    stderr: np.ndarray,
 ) -> Line2D:
-    low, high, colour = mean - BAND * stderr, mean + BAND * stderr, style.colour(index)
+    low, high = mean - style.BAND * stderr, mean + style.BAND * stderr
     lone = len(rounds) == 1
     if lone:
-        ax.vlines(rounds, low, high, color=colour)
+        ax.vlines(rounds, low, high, color=look["color"])
         ax.set_xticks(rounds)
     else:
-        ax.fill_between(rounds, low, high, color=colour, alpha=0.25, linewidth=0)
-    marker = "o" if lone else None
-    return ax.plot(rounds, mean, label=style.label(name), marker=marker, **style.line(index))[0]
+        ax.fill_between(rounds, low, high, color=look["color"], alpha=0.25, linewidth=0)
+    return ax.plot(rounds, mean, label=name, marker="o" if lone else None, **look)[0]

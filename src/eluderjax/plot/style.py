@@ -7,34 +7,51 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from eluderjax.errors import InputError
+
 SIZE = (5.5, 3.6)  # inches: the text width of a one-column paper
+BAND = 2  # standard errors
 # Okabe and Ito's palette without its yellow. Seven colours and five dashes give 35 pairs.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+MARKERS = "os^Dv"
+_MOST_INSIDE = 6
 
 
-def colour(index: int) -> str:
-    return _COLOURS[index % len(_COLOURS)]
+def line(index: int, dash: int | None = None) -> dict[str, Any]:
+    dashes = DASHES[(index if dash is None else dash) % len(DASHES)]
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": dashes, "linewidth": 1.6}
 
 
-def line(index: int) -> dict[str, Any]:
-    return {"color": colour(index), "linestyle": _DASHES[index % len(_DASHES)], "linewidth": 1.6}
-
-
-def label(name: object) -> str:
+def label(name: object, width: int = 32) -> str:
     """A user's text, wrapped, and with its dollar signs kept from starting mathematics."""
-    return textwrap.fill(str(name), 28, max_lines=3).replace("$", r"\$")
+    whole = str(name).replace(" = ", "\0=\0")  # a setting stays on one line
+    return textwrap.fill(whole, width, max_lines=3).replace("\0", " ").replace("$", r"\$")
 
 
-def axes(ax: Axes | None) -> Axes:
+def size(lines: int) -> tuple[float, float]:
+    """The size of a figure with a legend of so many lines."""
+    if lines <= _MOST_INSIDE:
+        return SIZE
+    return SIZE[0] + 2, max(SIZE[1], 0.36 * lines)
+
+
+def axes(ax: Axes | None, lines: int = 0) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
-        _, ax = pyplot.subplots(figsize=SIZE, layout="constrained")
+        _, ax = pyplot.subplots(figsize=size(lines), layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     ax.grid(color="0.92", linewidth=0.6)
     return ax
+
+
+def check_axes(ax: object, keyword: str = "") -> None:
+    """`keyword` is the argument that a name in the place of `ax` was probably meant for."""
+    if not (ax is None or isinstance(ax, Axes)):
+        hint = f" Did you mean {keyword}={ax!r}?" if keyword and isinstance(ax, str) else ""
+        raise InputError(f"ax must be matplotlib Axes, not {type(ax).__name__}.{hint}")
 
 
 def legend(ax: Axes, lines: Sequence[Line2D], title: str) -> None:
@@ -50,7 +67,7 @@ def legend(ax: Axes, lines: Sequence[Line2D], title: str) -> None:
         alignment="left",
         frameon=False,
         handlelength=2.8,
-        **(outside if len(handles) > 6 else {}),
+        **(outside if len(handles) > _MOST_INSIDE else {}),
     )
     for text, handle in zip(box.get_texts(), handles, strict=True):
         text.set_text(handle.get_label())

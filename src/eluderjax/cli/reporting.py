@@ -1,0 +1,68 @@
+"""`eluderjax summary`."""
+
+import sys
+import warnings
+from pathlib import Path
+
+import pandas as pd
+from rich.cells import cell_len
+
+from eluderjax import analysis
+from eluderjax.analysis import display, escapes, formats
+from eluderjax.analysis.reader import Reader
+from eluderjax.errors import RunWarning, unknown
+from eluderjax.experiments import store
+
+FORMS = ("text", *formats.FORMATS)
+_LEGENDS = {
+    "regret": "Mean regret at the horizon.",
+    "paired": "The agent's regret less the baseline's, paired by instance. Each 95% interval "
+    "stands alone; p_holm allows for all rows.",
+    "exponents": "Power laws fitted to the mean regret, with 95% intervals. A misfit well above "
+    "the noise says that it is no power law.",
+    "tuned": "Settings chosen on half of the draws, and their regret on the other half, with 95% "
+    "intervals.",
+}
+
+
+def print_report(folder: Path, form: str, table: str) -> None:
+    """Print one table of a stored result. Warnings go to standard error."""
+    if form not in FORMS:
+        raise unknown("format", form, FORMS)
+    if table not in _LEGENDS:
+        raise unknown("table", table, _LEGENDS)
+    with store.load(folder) as runs, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RunWarning)
+        if table == "regret":
+            found = analysis.summarize(runs, copies=form == "csv")  # as in summary.csv
+        elif table == "exponents":
+            found = analysis.exponents(runs)
+        else:
+            found = analysis.compare(runs) if table == "paired" else analysis.tune(runs)
+        notes = ["the result is partial: some instances are not played yet."] * Reader(runs).partial
+    if form == "text":
+        print(_LEGENDS[table], *_lines(found), sep="\n")
+    else:
+        if hasattr(sys.stdout, "reconfigure"):  # this output is bound for a file
+            sys.stdout.reconfigure(encoding="utf-8")
+        print(analysis.render(found, form), end="")
+    sys.stdout.flush()
+    for note in (*notes, *(warning.message for warning in caught)):
+        print(f"warning: {note}", file=sys.stderr)
+
+
+def _lines(table: pd.DataFrame) -> list[str]:
+    """Aligned columns. Past the figure, those with one value in all rows go in a line below."""
+    columns = display.columns(table)
+    figure = next(i for i, column in enumerate(columns) if column.heading.endswith("± SE"))
+    padded, same = [], []
+    for i, (heading, cells, numeric) in enumerate(columns):
+        if i > figure and len(cells) > 1 and len(set(cells)) == 1:
+            same.append(f"{heading} {cells[0]}")
+            continue
+        texts = [escapes.one_line(text) for text in (heading, *cells)]
+        width = max(map(cell_len, texts))
+        gaps = ((text, " " * (width - cell_len(text))) for text in texts)
+        padded.append([gap + text if numeric else text + gap for text, gap in gaps])
+    lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+    return lines + ([escapes.one_line(f"In every row: {', '.join(same)}.")] if same else [])
