@@ -212,7 +212,7 @@ def test_every_file_that_is_possible_can_be_drawn(make, names, tmp_path, monkeyp
 def test_the_figure_of_a_large_grid_has_its_best_and_worst_curves():
     runs = sweep({DIM: range(1, 200)}, ["a"], 2)
     ((draw, _),) = files.possible(runs)["regret.png"]
-    drawn = np.array(draw(pyplot.gca()).collections[0].get_segments())
+    drawn = np.array([line.get_xydata() for line in draw(pyplot.gca()).lines])
     means = runs.mean_regret.values[0]
     assert drawn.shape == (50, len(ROUNDS), 2)
     np.testing.assert_allclose(drawn[[0, -1], :, 1], means[means[:, -1].argsort()[[0, -1]]])

@@ -1,5 +1,6 @@
 """The agents and grid axes of a result, or of a selection from one."""
 
+import functools
 import itertools
 import json
 import math
@@ -109,10 +110,16 @@ class Layout:
         """The point's settings on these axes, each as "dim = 5"."""
         pairs = enumerate(zip(self.axes, point, strict=True))
         return [
-            f"{axis.short} = {shown(axis.values[at])}"
+            f"{axis.short} = {shown(axis.values[at], self._digits[k])}"
             for k, (axis, at) in pairs
             if k in along and at is not None
         ]
+
+    @functools.cached_property
+    def _digits(self) -> list[int]:
+        """Six for each axis, or more where six would not tell its values apart."""
+        apart = (len({shown(v, 6) for v in a.values}) == len(a.values) for a in self.axes)
+        return [6 if enough else 12 for enough in apart]
 
     def name(self, agent: str, point: Point) -> str:
         """The agent, and the settings that tell this point from the others."""
@@ -130,11 +137,11 @@ def coordinate(runs: xr.Dataset, name: str) -> np.ndarray:
     return np.atleast_1d(runs[name].values)
 
 
-def shown(value: Value) -> str:
+def shown(value: Value, digits: int = 12) -> str:
     """A setting as an experiment file would give it."""
     if isinstance(value, bool):
         return str(value).lower()
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
 
 
 def _short(name: str, owner: str | None) -> str:

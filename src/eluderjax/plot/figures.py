@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from eluderjax.analysis.comparisons import pairs
@@ -45,14 +44,11 @@ def bundles(runs: xr.Dataset, ax: Axes) -> Axes:
         ranks = np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_IN_BUNDLE)).round()
         means = [reader.curve(own[ranked[int(rank)]], rounds)[0] for rank in ranks]
         look = style.line(i) | ({"linewidth": 0.7, "alpha": 0.6} if len(means) > 1 else {})
-        if len(rounds) == 1:
-            ax.plot(np.repeat(rounds, len(means)), np.ravel(means), "_", color=look["color"])
-        else:
-            ax.add_collection(LineCollection([np.c_[rounds, mean] for mean in means], **look))
+        for mean in means:
+            ax.plot(rounds, mean, marker="_" if len(rounds) == 1 else None, **look)
         share = f"{len(means)} of " * (len(means) < len(own))
         name = f"{agent} ({share}{len(own):,} point{'s' * (len(own) > 1)})"
         keys.append(Line2D([], [], label=style.label(name), **style.line(i)))
-    ax.autoscale_view()
     ax.set(xlabel="Round", ylabel="Cumulative regret")
     style.legend(ax, keys, "Mean at each grid point")
     series.caption(ax, reader)
@@ -65,11 +61,11 @@ def spread(runs: xr.Dataset, ax: Axes | None = None) -> Axes:
     reader = Reader(runs)
     cells, last = reader.cells(), reader.instance_rounds()[-1]
     series.require_readable(reader, len(cells))
-    ax, names = style.axes(ax, len(cells)), []
+    ax, names = style.axes(ax, style.size(len(cells))), []
     for i, cell in enumerate(cells):
         values = reader.last(cell)
         final = np.sort(values[np.isfinite(values)])
-        names.append(_name(reader, cell, len(final) > 0))
+        names.append(series.name(reader, cell, len(final) > 0))
         if len(final) == 0:
             continue
         colour = style.line(reader.agents.index(cell.agent))["color"]
@@ -81,7 +77,7 @@ def spread(runs: xr.Dataset, ax: Axes | None = None) -> Axes:
         ax.plot([low, high], [i, i], color="black", linewidth=1, zorder=1)
         ax.barh(i, third - first, 0.45, first, color=colour, edgecolor="black", linewidth=0.8)
         ax.plot(median, i, "o", color="white", markeredgecolor="black", markersize=5)
-    ax.set_yticks(range(len(names)), names)
+    ax.set_yticks(range(len(names)), names, fontsize="small" if reader.axes else None)
     ax.use_sticky_edges = False
     ax.set(xlabel=f"Cumulative regret at round {last:,}", ylim=(len(names) - 0.5, -0.5))
     series.caption(ax, reader, "Median, quartiles, and 5% to 95% of instances")
@@ -104,7 +100,7 @@ def differences(runs: xr.Dataset, ax: Axes | None = None, *, baseline: str | Non
     for agent, point in cells:
         ours, theirs = (reader.slabs(reader.cell(name, point), rounds) for name in (agent, base))
         curves.append(reader.average(map(np.subtract, ours, theirs))[:2])
-    ax = style.axes(ax, len(cells))
+    ax = style.axes(ax, style.size(len(cells)))
     ax.axhline(0, color="0.3", linewidth=0.8)
     _curves(ax, reader, cells, rounds, curves, "Paired mean")
     ax.set_ylabel(f"Regret minus that of {style.label(base)}")
@@ -119,10 +115,6 @@ def best_agent(reader: Reader) -> str:
     return reader.agents[np.argmin([means.mean() if means.size else np.inf for means in played])]
 
 
-def _name(reader: Reader, cell: Cell, has_data: bool) -> str:
-    return style.label(reader.name(*cell) + " (no data)" * (not has_data))
-
-
 def _curves(
     ax: Axes | None,
     reader: Reader,
@@ -131,10 +123,12 @@ def _curves(
     curves: Sequence[tuple[np.ndarray, np.ndarray]],
     kind: str,
 ) -> Axes:
-    ax, looks = style.axes(ax, len(cells)), series.looks(reader, cells)
+    ax, looks = style.axes(ax, style.size(len(cells))), series.looks(reader, cells)
     ends = np.array([mean[-1] for mean, _ in curves])
     lines = [
-        _curve(ax, _name(reader, cells[i], np.isfinite(ends[i])), looks[i], rounds, *curves[i])
+        _curve(
+            ax, series.name(reader, cells[i], np.isfinite(ends[i])), looks[i], rounds, *curves[i]
+        )
         for i in np.argsort(-ends, kind="stable")  # the legend reads as the curves end
     ]
     banded = any(np.isfinite(stderr).any() for _, stderr in curves)

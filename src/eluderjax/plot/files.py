@@ -18,7 +18,7 @@ DPI = 200
 MOST_PANELS = 6
 NAMES = ("regret.png", "spread.png", "differences.png", "grid.png", "heatmap.png")
 
-Panel = tuple[Callable[[Axes], Axes], int]  # what draws it, and the lines in its legend
+Panel = tuple[Callable[[Axes], Axes], tuple[float, float]]  # what draws it, and its inches
 
 
 def possible(runs: xr.Dataset) -> dict[str, list[Panel]]:
@@ -27,15 +27,17 @@ def possible(runs: xr.Dataset) -> dict[str, list[Panel]]:
     cells = len(reader.cells())
     found: dict[str, list[Panel]] = {}
     if series.readable(reader, cells):
-        found["regret.png"] = [(functools.partial(figures.regret, runs), cells)]
+        found["regret.png"] = [(functools.partial(figures.regret, runs), style.size(cells))]
         if reader.has_instances:
-            found["spread.png"] = [(functools.partial(figures.spread, runs), cells)]
+            found["spread.png"] = [(functools.partial(figures.spread, runs), style.size(cells))]
     else:
-        found["regret.png"] = [(functools.partial(figures.bundles, runs), len(reader.agents))]
+        inches = style.size(len(reader.agents))
+        found["regret.png"] = [(functools.partial(figures.bundles, runs), inches)]
     if reader.has_instances and len(reader.agents) > 1:
         lines = sum(1 for _ in pairs(reader, figures.best_agent(reader)))
         if series.readable(reader, lines):
-            found["differences.png"] = [(functools.partial(figures.differences, runs), lines)]
+            draw = functools.partial(figures.differences, runs)
+            found["differences.png"] = [(draw, style.size(lines))]
     if axes := reader.varied(*reader.agents):
         found["grid.png"] = [_against(runs, reader, k) for k in axes[:MOST_PANELS]]
     if agents := [agent for agent in reader.agents if len(reader.varied(agent)) > 1]:
@@ -51,7 +53,7 @@ def write(runs: xr.Dataset, path: Path) -> None:
     panels = found[path.name]
     columns = min(len(panels), 2)
     rows = -(-len(panels) // columns)
-    width, height = style.size(max(lines for _, lines in panels))
+    width, height = max(inches for _, inches in panels)
     figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
     for place, (draw, _) in enumerate(panels, 1):
         draw(figure.add_subplot(rows, columns, place))
@@ -66,7 +68,7 @@ def _against(runs: xr.Dataset, reader: Reader, k: int) -> Panel:
             runs = _held(runs, reader, [other])
             reader = Reader(runs)
     draw = functools.partial(grids.against, runs, axis=reader.axes[k].name)
-    return draw, len(grids.lines_against(reader, k))
+    return draw, style.size(len(grids.lines_against(reader, k)), grids.legend_beside(reader, k))
 
 
 def _heatmap(runs: xr.Dataset, reader: Reader, agent: str) -> Panel:
@@ -75,7 +77,7 @@ def _heatmap(runs: xr.Dataset, reader: Reader, agent: str) -> Panel:
     runs = _held(runs, reader, others)
     runs = runs.sel(agent=[agent]) if "agent" in runs.dims else runs
     x, y = reader.axes[across].name, reader.axes[up].name
-    return functools.partial(grids.heatmap, runs, x=x, y=y), 0
+    return functools.partial(grids.heatmap, runs, x=x, y=y), style.SIZE
 
 
 def _longest_first(reader: Reader, axes: list[int]) -> list[int]:

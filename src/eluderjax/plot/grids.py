@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as Scale
+from matplotlib.lines import Line2D
 
 from eluderjax.analysis.layout import Axis, Cell, Layout, shown
 from eluderjax.analysis.reader import Reader
@@ -35,33 +36,27 @@ def against(runs: xr.Dataset, ax: Axes | None = None, *, axis: str | None = None
     series.require_readable(reader, len(cells), [k])
     order = _order(along)
     places = np.array(along.values, float)[order] if along.numeric else np.arange(len(order))
-    ax, lines, lowest, highest = style.axes(ax, len(cells)), [], np.inf, 0.0
+    beside = legend_beside(reader, k)
+    ax, lines, lowest, highest = style.axes(ax, style.size(len(cells), beside)), [], np.inf, 0.0
     for i, (cell, look) in enumerate(zip(cells, series.looks(reader, cells), strict=True)):
-        at = list[Any](reader.index(cell))
-        at[k + 1] = order if along.owner in (None, cell.agent) else [0]
+        at, varies = list[Any](reader.index(cell)), along.owner in (None, cell.agent)
+        at[k + 1] = order if varies else [0]
         mean, reach = reader.finals[0][tuple(at)], style.BAND * reader.finals[1][tuple(at)]
-        name = style.label(reader.name(*cell) + " (no data)" * (not np.isfinite(mean).any()))
-        if along.owner in (None, cell.agent):
-            aside = 0 if along.numeric else (i - (len(cells) - 1) / 2) * min(0.12, 0.7 / len(cells))
-            sparse = len(places) <= MOST_MARKERS or not along.numeric or np.isnan(mean).any()
-            marks = {
-                "marker": style.MARKERS[i % len(style.MARKERS)] * bool(sparse),
-                "markersize": 4,
-            }
-            look |= marks if along.numeric else marks | {"linestyle": ""}
-            ax.vlines(places + aside, mean - reach, mean + reach, look["color"], linewidth=1)
-            lines += ax.plot(places + aside, mean, label=name, **look)
+        look["label"] = series.name(reader, cell, bool(np.isfinite(mean).any()))
+        marks = {"marker": style.MARKERS[i % len(style.MARKERS)], "markersize": 4}
+        if not varies:
+            lines.append(_level(ax, mean[0], reach[0], look))
+        elif along.numeric:
+            lines.append(_points(ax, places, mean, reach, look | marks))
         else:
-            lines.append(ax.axhline(mean[0], label=name, **look))
-            if np.isfinite(reach[0]):
-                low, high = mean[0] - reach[0], mean[0] + reach[0]
-                ax.axhspan(low, high, color=look["color"], alpha=0.15, linewidth=0)
+            aside = (i - (len(cells) - 1) / 2) * min(0.12, 0.7 / len(cells))
+            lines.append(_points(ax, places + aside, mean, reach, look | marks | {"linestyle": ""}))
         lowest = np.fmin.reduce(mean - np.nan_to_num(reach), initial=lowest)
         highest = np.fmax.reduce(mean, initial=highest)
     _scale(ax, along, places, wide=0 < 3 * lowest <= highest)
     ax.set(xlabel=style.label(along.name, 56), ylabel=f"Regret at round {reader.rounds[-1]:,}")
     barred = bool(np.isfinite(reader.finals[1]).any())
-    style.legend(ax, lines, f"Mean ± {style.BAND} standard errors" * barred)
+    style.legend(ax, lines, f"Mean ± {style.BAND} standard errors" * barred, beside)
     series.caption(ax, reader, drawn=[k])
     return ax
 
@@ -115,6 +110,30 @@ def lines_against(layout: Layout, k: int) -> list[Cell]:
     """A cell for each line of `against`, with no place on the axis `k`."""
     others = {agent: set(layout.axes_of(agent)) - {k} for agent in layout.agents}
     return [Cell(agent, point) for agent in others for point in layout.points(others[agent])]
+
+
+def legend_beside(layout: Layout, k: int) -> bool:
+    """Level lines and rows of markers leave no corner free for a legend."""
+    axis = layout.axes[k]
+    return len(layout.agents) > 1 and (axis.owner is not None or not axis.numeric)
+
+
+def _level(ax: Axes, mean: float, reach: float, look: dict[str, Any]) -> Line2D:
+    if np.isfinite(reach):
+        ax.axhspan(mean - reach, mean + reach, color=look["color"], alpha=0.15, linewidth=0)
+    return ax.axhline(mean, **look)
+
+
+def _points(
+    ax: Axes, places: np.ndarray, mean: np.ndarray, reach: np.ndarray, look: dict[str, Any]
+) -> Line2D:
+    """Markers with bars, or a line in a band where they would crowd."""
+    low, high = mean - reach, mean + reach
+    if look["linestyle"] and len(places) > MOST_MARKERS and np.isfinite(mean).all():
+        ax.fill_between(places, low, high, color=look["color"], alpha=0.25, linewidth=0)
+        return ax.plot(places, mean, **look | {"marker": None})[0]
+    ax.vlines(places, low, high, look["color"], linewidth=1)
+    return ax.plot(places, mean, **look)[0]
 
 
 def _chosen(layout: Layout, names: dict[str, str | None]) -> list[int]:
@@ -208,8 +227,9 @@ def _name_places(scale: Scale, axis: Axis, order: np.ndarray) -> None:
     most = MOST_TICKS if axis.numeric else 3 * MOST_TICKS
     places = np.arange(0, len(order), -(-len(order) // most))
     values = [axis.values[at] for at in order[places]]
-    names = [style.label(_tick(v) if isinstance(v, float) else shown(v), 20) for v in values]
-    crowded = scale is scale.axes.xaxis and len(names) * (max(map(len, names)) + 1) > 48
+    names = [style.label(_tick(v) if isinstance(v, float) else shown(v), 15) for v in values]
+    longest = max(len(line) for name in names for line in name.split("\n"))
+    crowded = scale is scale.axes.xaxis and len(names) * (longest + 1) > 48
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     scale.set_ticks(places, names, **(slant if crowded else {}))
 

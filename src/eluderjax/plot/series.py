@@ -33,6 +33,10 @@ def require_readable(layout: Layout, count: int, drawn: Collection[int] = ()) ->
     )
 
 
+def name(layout: Layout, cell: Cell, has_data: bool) -> str:
+    return style.label(layout.name(*cell) + " (no data)" * (not has_data))
+
+
 def looks(layout: Layout, cells: Sequence[Cell]) -> list[dict[str, Any]]:
     """A colour for each agent and a dash for each of its points, where there are enough of both."""
     counts = Counter(cell.agent for cell in cells)

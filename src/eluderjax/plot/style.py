@@ -23,24 +23,24 @@ def line(index: int, dash: int | None = None) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": dashes, "linewidth": 1.6}
 
 
-def label(name: object, width: int = 32) -> str:
+def label(name: object, width: int = 36) -> str:
     """A user's text, wrapped, and with its dollar signs kept from starting mathematics."""
     whole = str(name).replace(" = ", "\0=\0")  # a setting stays on one line
     return textwrap.fill(whole, width, max_lines=3).replace("\0", " ").replace("$", r"\$")
 
 
-def size(lines: int) -> tuple[float, float]:
-    """The size of a figure with a legend of so many lines."""
-    if lines <= _MOST_INSIDE:
+def size(lines: int, beside: bool = False) -> tuple[float, float]:
+    """The size of a figure with a legend of so many lines, which may be `beside` the axes."""
+    if lines <= _MOST_INSIDE and not beside:
         return SIZE
-    return SIZE[0] + 2, max(SIZE[1], 0.36 * lines)
+    return SIZE[0] + 2, max(SIZE[1], 0.38 * lines)
 
 
-def axes(ax: Axes | None, lines: int = 0) -> Axes:
+def axes(ax: Axes | None, inches: tuple[float, float] = SIZE) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
-        _, ax = pyplot.subplots(figsize=size(lines), layout="constrained")
+        _, ax = pyplot.subplots(figsize=inches, layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     ax.grid(color="0.92", linewidth=0.6)
@@ -54,7 +54,7 @@ def check_axes(ax: object, keyword: str = "") -> None:
         raise InputError(f"ax must be matplotlib Axes, not {type(ax).__name__}.{hint}")
 
 
-def legend(ax: Axes, lines: Sequence[Line2D], title: str) -> None:
+def legend(ax: Axes, lines: Sequence[Line2D], title: str, beside: bool = False) -> None:
     """A legend of these lines and of those that the axes had. Past six, it stands outside."""
     earlier = [other for other in ax.get_legend_handles_labels()[0] if other not in lines]
     handles = [*earlier, *lines]
@@ -67,7 +67,7 @@ def legend(ax: Axes, lines: Sequence[Line2D], title: str) -> None:
         alignment="left",
         frameon=False,
         handlelength=2.8,
-        **(outside if len(handles) > _MOST_INSIDE else {}),
+        **(outside if beside or len(handles) > _MOST_INSIDE else {}),
     )
     for text, handle in zip(box.get_texts(), handles, strict=True):
         text.set_text(handle.get_label())
