@@ -137,6 +137,12 @@ def test_against_sorts_numbers_and_draws_copies_level():
     assert (len(ax.lines), ax.get_xscale()) == (6, "linear")
 
 
+def test_against_spans_the_points_that_are_not_played_yet():
+    ax = ej.plot.against(sweep({DIM: 2 ** np.arange(12)}, ["a"], played=np.zeros((1, 12), int)))
+    ax.figure.canvas.draw()
+    assert 0.5 < ax.get_xlim()[0] < 1 < 2048 < ax.get_xlim()[1]
+
+
 def test_against_keeps_labels_in_order_and_does_not_join_them():
     runs = sweep({NOISE: ["z", r"$\bad{$", "a"]}, ["a"])
     ax = ej.plot.against(runs)
@@ -191,7 +197,7 @@ def test_a_figure_that_cannot_be_read_says_what_to_select(draw, message):
     ("make", "names"),
     [
         (
-            lambda: sweep({DIM: [1, 2], NOISE: [True, False]}, played=np.zeros((3, 2, 2), int)),
+            lambda: sweep({DIM: [1, 10], NOISE: [True, False]}, played=np.zeros((3, 2, 2), int)),
             files.NAMES,
         ),
         (

@@ -1,7 +1,7 @@
 """Reading regret from a result that may be a selection, partial, or larger than memory."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -161,7 +161,7 @@ class Reader(Layout):
         failures = sum(int(self._read("failed", cell, None, places).sum()) for places in batches)
         return [int(np.isfinite(self.last(cell)).sum()) + failures, failures]
 
-    def _each_cell(self, compute: Any) -> np.ndarray:
+    def _each_cell(self, compute: Callable[[Cell], Any]) -> np.ndarray:
         """Two numbers from each cell, spread over its copies: [agent, *axes, 2]."""
         found = np.empty((len(self.agents), *(len(axis.values) for axis in self.axes), 2))
         for cell in self.cells():

@@ -186,6 +186,8 @@ def _scale(ax: Axes, axis: Axis, places: np.ndarray, wide: bool) -> None:
         _name_places(ax.xaxis, axis, places)
         ax.set_xlim(-0.5, len(places) - 0.5)
         return
+    ax.update_datalim(np.c_[places, places], updatey=False)  # the points with no data too
+    ax.autoscale(axis="x")
     if _geometric(places):
         ax.set_xscale("log")
         if wide:
