@@ -43,7 +43,9 @@ def bundles(runs: xr.Dataset, ax: Axes) -> Axes:
         ranked = np.argsort(ends)[: np.isfinite(ends).sum()]
         ranks = np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_IN_BUNDLE)).round()
         means = [reader.curve(own[ranked[int(rank)]], rounds)[0] for rank in ranks]
-        look = style.line(i) | ({"linewidth": 0.7, "alpha": 0.6} if len(means) > 1 else {})
+        look = style.line(i)
+        if len(means) > 1:
+            look.update(linewidth=0.7, alpha=0.6)
         for mean in means:
             ax.plot(rounds, mean, marker="_" if len(rounds) == 1 else None, **look)
         share = f"{len(means)} of " * (len(means) < len(own))

@@ -131,8 +131,9 @@ def _points(
     low, high = mean - reach, mean + reach
     if look["linestyle"] and len(places) > MOST_MARKERS and np.isfinite(mean).all():
         ax.fill_between(places, low, high, color=look["color"], alpha=0.25, linewidth=0)
-        return ax.plot(places, mean, **look | {"marker": None})[0]
-    ax.vlines(places, low, high, look["color"], linewidth=1)
+        look = look | {"marker": None}
+    else:
+        ax.vlines(places, low, high, look["color"], linewidth=1)
     return ax.plot(places, mean, **look)[0]
 
 
