@@ -500,7 +500,7 @@ def test_the_printed_table_lists_each_result_once_and_stays_short(capsys):
 
 def test_reports_come_from_a_stored_result(tmp_path, capsys):
     runs = sweep({DIM: [5, 10], DELTA: [0.1, 0.2]}, ["thompson", "oful"])
-    runs.assign_attrs(format_version=1).to_netcdf(tmp_path / "results.nc", engine="h5netcdf")
+    ej.save(runs, tmp_path)
     tables = {"regret": analysis.summarize, "paired": analysis.compare}
     for table, analyse in (
         tables | {"exponents": analysis.exponents, "tuned": analysis.tune}
@@ -514,9 +514,9 @@ def test_reports_come_from_a_stored_result(tmp_path, capsys):
         print_report(tmp_path, "text", "pairs")
 
 
-def test_a_report_says_that_a_result_is_partial(monkeypatch, capsys):
-    runs = sweep({}, ["a", "b"], played=np.array([24, 0]))
-    monkeypatch.setattr("eluderjax.experiments.store.load", lambda folder: runs)
-    print_report("anywhere", "markdown", "regret")
+def test_a_report_s_warnings_go_to_standard_error(tmp_path, capsys):
+    ej.save(sweep({}, ["a"], instances=1), tmp_path)
+    print_report(tmp_path, "markdown", "regret")
     out, err = capsys.readouterr()
-    assert ("| b | n/a |" in out, "is partial" in err, "lack a figure" in err) == (True,) * 3
+    assert (out.startswith("| agent |"), out.count("\n")) == (True, 3)
+    assert err.startswith("warning: 1 of 1 rows lack a figure")

@@ -52,7 +52,7 @@ def is_number(value: Any) -> bool:
 
 
 def _text(column: str, value: Any) -> str:
-    setting = "." in column  # an axis's name is a dotted key
+    setting = column.startswith(("environment", "agents."))
     if value is None:
         return "" if setting else "n/a"
     if setting or not is_number(value):

@@ -5,11 +5,11 @@ import warnings
 from pathlib import Path
 
 import pandas as pd
+import xarray as xr
 from rich.cells import cell_len
 
 from eluderjax import analysis
 from eluderjax.analysis import display, escapes, formats
-from eluderjax.analysis.reader import Reader
 from eluderjax.errors import RunWarning, unknown
 from eluderjax.experiments import store
 
@@ -31,15 +31,10 @@ def print_report(folder: Path, form: str, table: str) -> None:
         raise unknown("format", form, FORMS)
     if table not in _LEGENDS:
         raise unknown("table", table, _LEGENDS)
-    with store.load(folder) as runs, warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RunWarning)
-        if table == "regret":
-            found = analysis.summarize(runs, copies=form == "csv")  # as in summary.csv
-        elif table == "exponents":
-            found = analysis.exponents(runs)
-        else:
-            found = analysis.compare(runs) if table == "paired" else analysis.tune(runs)
-        notes = ["the result is partial: some instances are not played yet."] * Reader(runs).partial
+        with store.load(folder) as runs:
+            found = _table(runs, table, copies=form == "csv")  # as in summary.csv
     if form == "text":
         print(_LEGENDS[table], *_lines(found), sep="\n")
     else:
@@ -47,8 +42,16 @@ def print_report(folder: Path, form: str, table: str) -> None:
             sys.stdout.reconfigure(encoding="utf-8")
         print(analysis.render(found, form), end="")
     sys.stdout.flush()
-    for note in (*notes, *(warning.message for warning in caught)):
-        print(f"warning: {note}", file=sys.stderr)
+    for warning in caught:
+        print(f"warning: {warning.message}", file=sys.stderr)
+
+
+def _table(runs: xr.Dataset, name: str, copies: bool) -> pd.DataFrame:
+    if name == "regret":
+        return analysis.summarize(runs, copies=copies)
+    if name == "exponents":
+        return analysis.exponents(runs)
+    return analysis.compare(runs) if name == "paired" else analysis.tune(runs)
 
 
 def _lines(table: pd.DataFrame) -> list[str]:

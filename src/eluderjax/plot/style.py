@@ -26,6 +26,7 @@ def line(index: int, dash: int | None = None) -> dict[str, Any]:
 def label(name: object, width: int = 36) -> str:
     """A user's text, wrapped, and with its dollar signs kept from starting mathematics."""
     whole = str(name).replace(" = ", "\0=\0")  # a setting stays on one line
+    width = min(max(width, len(whole) // 2), 2 * width)  # wider, sooner than lose its end
     return textwrap.fill(whole, width, max_lines=3).replace("\0", " ").replace("$", r"\$")
 
 
