@@ -113,9 +113,10 @@ def lines_against(layout: Layout, k: int) -> list[Cell]:
 
 
 def legend_beside(layout: Layout, k: int) -> bool:
-    """Level lines and rows of markers leave no corner free for a legend."""
+    """Level lines, rows of markers and many lines leave no corner free for a legend."""
     axis = layout.axes[k]
-    return len(layout.agents) > 1 and (axis.owner is not None or not axis.numeric)
+    level = len(layout.agents) > 1 and (axis.owner is not None or not axis.numeric)
+    return level or len(lines_against(layout, k)) > 4
 
 
 def _level(ax: Axes, mean: float, reach: float, look: dict[str, Any]) -> Line2D:
