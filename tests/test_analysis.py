@@ -143,14 +143,16 @@ def test_the_summary_is_that_of_the_selection():
         assert (row.instances, row.failures) == (7, 7 - len(values))
 
 
-def test_a_real_run_gives_the_same_means_again_from_its_instances():
-    env = ej.environments.Linear(2, 3, repeats=3)
-    runs = ej.simulate(env, ej.agents.Uniform(), 5, 12, backend="jax")
-    stored, again = (
-        analysis.summarize(runs),
-        analysis.summarize(runs.isel(instance=slice(None, None, -1))),
-    )
+def test_a_stored_sweep_gives_the_same_means_again_from_its_instances(tmp_path):
+    env, grid = ej.environments.Linear(2, 3, repeats=3), {"environment.prior_variance": [4, 1]}
+    ej.sweep(env, ej.agents.Uniform(), grid, 5, 12, out=tmp_path, backend="jax")
+    with ej.load(tmp_path) as runs:
+        stored = analysis.summarize(runs)
+        again = analysis.summarize(runs.isel(instance=slice(None, None, -1)))
+        fit = analysis.exponents(runs, list(grid)).iloc[0]
     pd.testing.assert_frame_equal(stored.drop(columns="worst_regret"), again)
+    # The same draws, scaled by the prior's standard deviation, leave the exponent no error.
+    assert [fit.exponent, fit.stderr] == pytest.approx([0.5, 0], abs=1e-5)
 
 
 def test_a_partial_result_counts_what_was_played():
