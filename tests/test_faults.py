@@ -172,7 +172,7 @@ def test_two_hosts_meet_through_slurm(lab):
     ]
     ends = [lab.end(host) for host in hosts]
     assert [status for status, _, _ in ends] == [0, 0], ends
-    assert [len(json.loads(out)["rows"]) for _, out, _ in ends] == [2, 0]
+    assert len(json.loads("".join(out for _, out, _ in ends))["rows"]) == 2  # as srun joins them
     assert all("100%" in err for _, _, err in ends)
     lab.check()
 

@@ -33,7 +33,7 @@ def test_imports_point_down():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/classes.md", "docs/sweeps.md"]
+    "page", ["README.md", "docs/python.md", "docs/classes.md", "docs/sweeps.md", "docs/analysis.md"]
 )
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -103,10 +103,26 @@ def run(
 
 
 @app.command()
+def summary(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `run` wrote.")],
+    form: Annotated[
+        str, typer.Option("--format", metavar="text|csv|markdown|latex", help="The form to print.")
+    ] = "text",
+    table: Annotated[
+        str, typer.Option(metavar="regret|paired|exponents|tuned", help="The table to print.")
+    ] = "regret",
+) -> None:
+    """Print a table from a stored result, which may be unfinished."""
+    from eluderjax.cli.reporting import print_report
+
+    print_report(folder, form, table)
+
+
+@app.command()
 def plot(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `run` wrote.")],
 ) -> None:
-    """Draw regret.png, spread.png and differences.png beside a stored result."""
+    """Draw regret.png, and the other figures that a stored result has data for, beside it."""
     from eluderjax.experiments import store
     from eluderjax.plot import files
 
