@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from eluderjax import agents, classes, environments, inference, random
+from eluderjax.environments.base import Instance
 from eluderjax.inference.model import link_of
 from eluderjax.protocols import Problem
 
@@ -132,5 +133,8 @@ def shared_problem(env: Any, horizon: int) -> Problem:
         actions = None if env.fresh else np.broadcast_to(0.0, env.shape)
         parts = (env.function_class, env.prior, env.noise_model)
         return Problem(*parts, horizon, actions, env.offer_size)
+    if isinstance(env, environments.Finite) and env.table is not None:
+        zeros: Any = np.zeros(env.shape)
+        return env.problem(Instance(None, zeros, None), horizon)
     shapes = jax.eval_shape(lambda: env.draw(random.or_default(None)))
     return env.problem(jax.tree.map(lambda leaf: np.zeros(leaf.shape), shapes), horizon)

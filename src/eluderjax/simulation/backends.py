@@ -7,8 +7,10 @@ import numpy as np
 
 from eluderjax.errors import InputError
 from eluderjax.kernels import support
+from eluderjax.kernels.gpu import variant
 from eluderjax.kernels.player import Player
-from eluderjax.simulation.jax_path import JaxPlayer, Programs, precision
+from eluderjax.simulation import gpu_check
+from eluderjax.simulation.jax_path import JaxPlayer, Programs, devices, precision
 
 BACKENDS = ("auto", "jax", "fused")
 
@@ -29,9 +31,41 @@ class Backends:
         obstacle = support.obstacle(env, agent, records)
         if obstacle and self._backend == "fused":
             raise InputError(f'{obstacle}. Use the backend "auto" or "jax".')
-        if obstacle or self._backend == "jax":
-            return JaxPlayer(*common, self._block_size, self._programs)
-        from eluderjax.kernels.cpu.launch import Kernel  # imports numba
+        if not obstacle and self._backend != "jax":
+            if on_gpu := self._gpu_kernel(env, agent, records):
+                return on_gpu
+            if self._backend == "fused" or devices()[0].platform == "cpu":
+                from eluderjax.kernels.cpu.launch import Kernel  # imports numba
+
+                with precision(self._dtype):
+                    return Kernel(*common)
+        return JaxPlayer(*common, self._block_size, self._programs)
+
+    def _gpu_kernel(self, env: Any, agent: Any, records: Mapping[str, Any]) -> Player | None:
+        if not (cards := nvidia_devices()):
+            return None
+        chosen = variant.choose(env, agent, records, self._dtype)
+        if isinstance(chosen, str):
+            if self._backend == "fused":
+                self._fall_back(chosen)
+            return None
+        if fault := gpu_check.fault(chosen, env, agent, cards[0]):
+            self._fall_back(fault)
+            return None
+        from eluderjax.kernels.gpu.launch import Kernel  # imports CuPy
 
         with precision(self._dtype):
-            return Kernel(*common)
+            return Kernel(chosen, env, agent, self._seed, self._checkpoints, records, cards)
+
+    def _fall_back(self, reason: str) -> None:
+        instead = "the CPU kernel" if self._backend == "fused" else "the slower JAX path"
+        if (finding := f"{instead} ran, because {reason}.") not in self.findings:
+            self.findings.append(finding)
+
+
+def nvidia_devices() -> list[Any]:
+    """JAX's default devices, if they are NVIDIA's. Only those of one kind round alike."""
+    first = (found := devices())[0]
+    if first.platform != "gpu" or "cuda" not in first.client.platform_version.lower():
+        return []
+    return [device for device in found if device.device_kind == first.device_kind]

@@ -1,0 +1,1 @@
+"""The fused kernel for NVIDIA GPUs: CUDA C++, which CuPy compiles at run time."""

@@ -1,0 +1,1 @@
+"""What lets the GPU kernel be compiled and run on a machine without a GPU."""
