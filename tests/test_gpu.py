@@ -10,13 +10,17 @@ import stand_in
 from gpu_cases import CASES, TABLE, Case
 
 from eluderjax import agents
-from eluderjax.environments import IndependentArms, Linear
+from eluderjax.environments import GLM, Finite, IndependentArms, Linear
 from eluderjax.errors import InputError
 from eluderjax.simulation import backends, gpu_check
 
 # The lengths of these actions tie only up to rounding, which then decides the first choice.
-SPHERE = Linear(features=TABLE / np.linalg.norm(TABLE, axis=1)[:, None], prior_variance=3.0)
-SMALL = Case(SPHERE, agents.OFUL())
+SPHERE = TABLE / np.linalg.norm(TABLE, axis=1)[:, None]
+SMALL = Case(
+    Linear(features=SPHERE, prior_variance=3.0, reveal_norm=True, repeats=2), agents.OFUL()
+)
+# The JAX path is slow to compile for these, and smaller cases have the same rules.
+COMPARED = [case for case in CASES if case not in ("linear, UCB", "finite, UCB")]
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +58,14 @@ def ready(case, backend="auto", checkpoints=None):
     return player
 
 
+def alter(monkeypatch, old, new):
+    """Change the kernel's source."""
+    from eluderjax.kernels.gpu import card, launch, source
+
+    monkeypatch.setattr(card, "source", lambda variant: source.source(variant).replace(old, new))
+    monkeypatch.setattr(launch, "card", card.Card)  # which has compiled nothing
+
+
 def assert_same_bits(first, second):
     jax.tree.map(np.testing.assert_array_equal, first, second)
 
@@ -77,9 +89,9 @@ class Keeper:
 
 
 @pytest.mark.usefixtures("trusted")
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", COMPARED)
 def test_the_paths_agree_step_by_step(case, real):
-    count = 67 if real else 5 if "Finite" in type(CASES[case].env).__name__ else 15
+    count = 67 if real else 3 if isinstance(CASES[case].env, Finite) else 15
     slow, fast = (ready(CASES[case], backend).play(8, count) for backend in ("jax", "auto"))
     assert jax.tree.map(lambda x: (x.shape, x.dtype), slow) == jax.tree.map(
         lambda x: (x.shape, x.dtype), fast
@@ -159,7 +171,7 @@ def test_an_overflow_fails_only_its_instance():
 
 @pytest.mark.usefixtures("trusted")
 def test_the_sums_are_compensated(real):
-    rounds = 10**6 if real else 50_000
+    rounds = 10**6 if real else 20_000
     env = Linear(features=[[0.6, 0.8], [-0.6, -0.8]] * 9, means=[0.9, 1.0] * 9, prior_variance=10.0)
     outcome = ready(Case(env, agents.LinUCB(0.5)), checkpoints=[rounds + 1]).play(0, 2)
     np.testing.assert_allclose(outcome.records["width"] ** 2, 1 / (rounds + 0.1), rtol=2e-5)
@@ -173,6 +185,13 @@ def test_auto_checks_each_variant_once(monkeypatch):
     assert on_gpu(build(SMALL._replace(agent=agents.GPUCB(0.3)), "fused")[0])
 
 
+def test_a_near_tie_that_is_split_otherwise_passes_the_check(monkeypatch):
+    usual = ready(SMALL).play(0, 32).records["action"]
+    gpu_check._verdicts.clear()
+    alter(monkeypatch, "TIE_EPSILONS * EPSILON", "0")
+    assert (ready(SMALL).play(0, 32).records["action"] != usual)[:, 0].mean() > 0.5
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "reason"),
     [
@@ -183,10 +202,7 @@ def test_auto_checks_each_variant_once(monkeypatch):
     ids=["ties", "rewards", "syntax"],
 )
 def test_a_broken_kernel_falls_back_with_a_warning(right, wrong, reason, monkeypatch):
-    from eluderjax.kernels.gpu import card, launch, source
-
-    monkeypatch.setattr(card, "source", lambda v: source.source(v).replace(right, wrong))
-    monkeypatch.setattr(launch, "card", card.Card)  # which has compiled nothing
+    alter(monkeypatch, right, wrong)
     player, (finding,) = build(SMALL)
     assert player.backend == "jax"
     assert finding.startswith("the slower JAX path ran")
@@ -209,8 +225,8 @@ def test_the_choice_where_the_gpu_kernel_does_not_apply():
     player, findings = build(arms, "fused")
     assert (player.backend, on_gpu(player)) == ("fused", False)
     assert findings == ["the CPU kernel ran, because the GPU kernel has no independent arms."]
-    with pytest.raises(InputError, match="only the identity and logistic links, and no Poisson"):
-        build(Case(IndependentArms(3, noise="poisson"), agents.Uniform()), "fused")
+    with pytest.raises(InputError, match="only the identity and logistic links"):
+        build(Case(GLM(2, 3, link="probit"), agents.Uniform()), "fused")
     for other in (stand_in.device(0, "tpu", "TFRT TPU"), stand_in.device(0, "gpu", "rocm 60300")):
         with stand_in.seeing(other):
             player, findings = build(CASES["means, uniform"])

@@ -22,6 +22,7 @@ FIRST_ROUNDS = 32  # of a call of `span` instances, before its pace is known
 MOST_GROWTH = 64  # from one stretch to the next
 STRETCH_SECONDS = 0.1
 WAVES = 2  # of warps in a call, so that its last ones leave little of the card idle
+CALL_BYTES = 2**26  # of curves; a call with longer ones waits on their copy, and not on the card
 THREADS_PER_CARD = (2, 8)  # summing the curves on the host takes longer than playing them
 
 
@@ -54,7 +55,9 @@ class Kernel:
         self.device = f"gpu ({devices[0].device_kind})"
         self.block_size = WARP // variant.team
         self.block_bytes = 2**16 + variant.shared_bytes  # a block's state, while it is saved
-        self.span = WAVES * next(iter(self._calls)).warps(variant) * self.block_size
+        curves = len(checkpoints) * sum(np.dtype(t).itemsize for t in self._curves.values())
+        blocks = WAVES * next(iter(self._calls)).warps(variant)
+        self.span = self.block_size * max(min(blocks, CALL_BYTES // curves // self.block_size), 1)
         fewest, most = (len(devices) * count for count in THREADS_PER_CARD)
         self.workers: int | None = max(fewest, min(most, os.cpu_count() or 1))
 
