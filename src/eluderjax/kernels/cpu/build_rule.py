@@ -167,6 +167,7 @@ class Builder:
             scale=float(state.setting),
             log_prior=shape.packed(padded(logs, 0)),
             uniform=state.log_prior is None,
+            negligible=float(np.log(np.finfo(shape.dtype).eps / (4 * functions))),
             weights=shape.vectors(length),
             sums=shape.scalars(np.zeros(len(first) // BLOCK)),
             row=shape.vectors(1, dtype=word),

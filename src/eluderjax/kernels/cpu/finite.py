@@ -45,6 +45,7 @@ class Sampler(NamedTuple):
     scale: float
     log_prior: Any  # [vectors]
     uniform: bool
+    negligible: float  # a log weight so low that all such functions together round away
     weights: Any  # [vectors]
     sums: Any  # [blocks] scalars
     row: Any  # [1] word: the last draw
@@ -94,9 +95,15 @@ class Sampler(NamedTuple):
         shift, span = shape.zero + (0 if self.uniform else lane_max(top)), BLOCK // shape.lanes
         whole = 0.0
         for block in range(misfits.vectors // span):
-            total = shape.zero
+            total, top = shape.zero, shape.zero - math.inf
             for i in range(block * span, (block + 1) * span):
-                weights[i] = exp(fma(self.scale, least - values[i], self.log_prior[i]) - shift)
+                weights[i] = fma(self.scale, least - values[i], self.log_prior[i]) - shift
+                top = larger(weights[i], top)
+            self.sums[block] = 0
+            if not any_lane(top > self.negligible):
+                continue  # its weights stay logarithms, which nothing reads
+            for i in range(block * span, (block + 1) * span):
+                weights[i] = exp(weights[i])
                 total += weights[i]
             self.sums[block] = lane_sum(total)
             whole += self.sums[block]
