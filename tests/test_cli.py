@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import runpy
 import shutil
 import signal
@@ -161,6 +162,64 @@ def test_bad_input_gets_one_line_before_any_compiling(call, monkeypatch, argumen
     status, out, err = call(*arguments)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+def test_a_dry_run_counts_what_is_left_and_writes_nothing(call):
+    command = [*SMALL, "--set", "grid.environment.noise_sd=[1, 2, 3]", "--instances"]
+    status, out, _ = call(*command, "8", "--dry-run")
+    assert (status, list(Path().iterdir())) == (0, [])
+    assert "steps   960, of which 960 are" in out
+    assert call(*command, "640")[0] == 0
+    cost = json.loads(call(*command, "1920", "--dry-run", "--json")[1])
+    assert (cost["grid_points"], cost["steps"], cost["steps_left"]) == (3, 230_400, 153_600)
+    assert cost["seconds"] > 0
+    assert call(*command, "1920")[0] == 0
+    stored = sum(path.stat().st_size for path in Path("results").rglob("*.n*"))
+    assert 0.5 < cost["disk_bytes"] / stored < 2
+
+
+def test_the_sweep_example_gives_each_table(call):
+    small = ["--instances=32", "--horizon=50", "--set=grid.environment.dim=[2, 3]"]
+    status, out, _ = call("run", str(EXAMPLES / "sweep.toml"), *small, "--json")
+    assert status == 0
+    status, text, _ = call("summary", "results/sweep", "--format=csv")
+    regrets = [float(row["regret"]) for row in csv.DictReader(text.splitlines())]
+    assert regrets == pytest.approx([row["regret"] for row in json.loads(out)["rows"]])
+    for table in ("regret", "paired", "exponents", "tuned"):
+        status, text, _ = call("summary", "results/sweep", "--table", table)
+        assert (status, "lin-ucb" in text) == (0, True)
+    status, _, err = call("summary", "results/sweep", "--format=latx")
+    assert (status, "Did you mean 'latex'?" in err) == (2, True)
+
+
+def test_a_second_command_finds_its_programs_compiled(tmp_path):
+    command = [sys.executable, "-m", "eluderjax", *SMALL, "--backend=jax", "--json"]
+    command.append('--set=agents={one={kind="thompson"}}')
+    kept = {name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name}
+    environment = kept | {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    environment["JAX_LOG_COMPILES"] = "1"
+    first, second = (
+        subprocess.run([*command, "--out", tmp_path / out], env=environment, capture_output=True)
+        for out in "ab"
+    )
+    assert [b"compilation cache hit" in ended.stderr for ended in (first, second)] == [False, True]
+    assert len({json.loads(ended.stdout)["rows"][0]["regret"] for ended in (first, second)}) == 1
+
+
+@pytest.mark.parametrize(
+    ("variables", "division"),
+    [
+        ({}, "--distributed"),
+        ({"SLURM_ARRAY_TASK_ID": "3", "SLURM_ARRAY_TASK_COUNT": "16"}, "--shard 3/16"),
+    ],
+)
+def test_the_slurm_script_divides_the_run(variables, division, tmp_path):
+    (tmp_path / "srun").write_text('#!/bin/sh\necho "$@"')
+    (tmp_path / "srun").chmod(0o755)
+    environment = {"PATH": f"{tmp_path}:{os.defpath}", "SLURM_CPUS_PER_TASK": "2", **variables}
+    command = ["bash", EXAMPLES / "sweep.slurm", "a.toml", "out", "--seed=1"]
+    started = subprocess.check_output(command, env=environment, text=True)
+    assert started.endswith(f" eluderjax run a.toml --out out {division} --seed=1\n")
 
 
 def test_list_names_every_kind(call):

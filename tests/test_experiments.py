@@ -80,7 +80,7 @@ def test_every_form_gives_the_same_experiment(written, content):
         ('"y"', '"z"', "unknown column 'z'"),
         ('"data/items.csv"', '{ path = "data/items.csv", heder = true }', "mean 'header'"),
         ("[agents.exact]", "[agents]", "a table for each agent"),
-        ("[agents.exact]", '[grid]\n"a" = [1]\n[agents.exact]', "no grids"),
+        ("[agents.exact]", '[grid]\n"a" = [1]\n[agents.exact]', "unknown grid key 'a'"),
     ],
 )
 def test_faults_are_named(written, old, new, message):

@@ -8,6 +8,7 @@ import random
 import re
 import signal
 import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -174,6 +175,22 @@ def test_two_hosts_meet_through_slurm(lab):
     assert [status for status, _, _ in ends] == [0, 0], ends
     assert len(json.loads("".join(out for _, out, _ in ends))["rows"]) == 2  # as srun joins them
     assert all("100%" in err for _, _, err in ends)
+    lab.check()
+
+
+def test_a_sweep_in_python_is_divided_under_jax_distributed(lab):
+    script = f"""if True:
+        import sys, jax, eluderjax as ej
+
+        jax.distributed.initialize("localhost:{free_port()}", 2, int(sys.argv[1]))
+        env, grid = ej.environments.Linear(3, 8), {{"environment.noise_sd": [1, 2]}}
+        runs = ej.sweep(env, ej.agents.Thompson(), grid, 20000, 320, out=sys.argv[2])
+        print(int(runs.regret.notnull().sum("instance").min()))
+    """
+    commands = ([sys.executable, "-c", script, i, lab.folder] for i in "01")
+    lab.started += [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
+    assert [host.communicate()[0].split()[-1] for host in lab.started] == [b"320"] * 2
+    assert len(list(lab.folder.glob("chunks/locks/*-of-2.lock"))) == 2
     lab.check()
 
 

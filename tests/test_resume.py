@@ -238,6 +238,7 @@ def test_a_resume_elsewhere_works_warns_and_is_recorded(tmp_path, monkeypatch):
         runs = ej.sweep(ENV, THOMPSON, None, 20, 50, out=tmp_path)
     origins = [(o["backend"], o["runs"]) for o in json.loads(runs.attrs["origins"])]
     assert (origins, runs.backend.item()) == ([("jax", 21), ("fused", 29)], "fused + jax")
+    monkeypatch.undo()
     np.testing.assert_allclose(runs.regret, ej.simulate(ENV, THOMPSON, 20, 50).regret, atol=1e-4)
     monkeypatch.undo()
     assert ej.sweep(ENV, THOMPSON, None, 20, 50, out=tmp_path, backend="jax").backend == "jax"

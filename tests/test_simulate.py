@@ -113,14 +113,15 @@ def test_repeats_give_frequentist_regret_and_a_clustered_error():
     assert runs.stderr[-1] == pytest.approx(draws.std(ddof=1) / 30**0.5)
 
 
-@given(st.integers(0, 2**32), st.integers(1, 4), st.lists(st.integers(1, 47), unique=True))
-def test_moments_ignore_chunking_and_failures(seed, cluster, cuts):
+@pytest.mark.parametrize("cluster", [1, 3, 100, 150, 300])  # about the length of a segment
+@given(st.integers(0, 2**32), st.lists(st.integers(1, 899), unique=True))
+def test_moments_ignore_chunking_and_failures(cluster, seed, cuts):
     rng = np.random.default_rng(seed)
-    values, failed = 1e6 + rng.normal(size=(48, 2)), rng.random(48) < 0.2
+    values, failed = 1e6 + rng.normal(size=(900, 2)), rng.random(900) < 0.2
     values[failed] = np.nan
     whole, parts = Moments(2, cluster), Moments(2, cluster)
     whole.add(values, failed)
-    for rows in np.split(np.arange(48), sorted(cuts)):
+    for rows in np.split(np.arange(900), sorted(cuts)):
         parts.add(values[rows], failed[rows])
     np.testing.assert_array_equal(whole.result(), parts.result())
     mean = np.nanmean(values, 0)

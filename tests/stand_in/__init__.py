@@ -30,7 +30,7 @@ def device(number=0, platform="gpu", runtime="cuda 12090"):
 
 
 def seeing(*devices):
-    return mock.patch.object(backends, "devices", lambda: list(devices))
+    return mock.patch.object(backends, "devices", return_value=list(devices))
 
 
 @contextlib.contextmanager
