@@ -1,15 +1,17 @@
 """Writing a result's file from its chunks, one chunk at a time."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import h5netcdf  # type: ignore[import-untyped]
-import h5py  # type: ignore[import-untyped]
+import h5netcdf
+import h5py
 import numpy as np
 
 from eluderjax.experiments import store
 from eluderjax.experiments.archive import DamagedError
-from eluderjax.experiments.shelf import Shelf
+from eluderjax.experiments.shelf import Shelf, Stored
 from eluderjax.simulation.chunk import DIAGNOSTIC
 from eluderjax.simulation.columns import Column, columns
 from eluderjax.simulation.job import Job
@@ -26,18 +28,32 @@ def write(job: Job, shelf: Shelf, path: Path, attrs: Mapping[str, str]) -> None:
     runs, results = job.gather(opened)
     large = columns(layout, results.diagnostics)
     with store.writing(runs.assign_attrs(attrs), path) as file:
+        if not large:
+            return
         with h5netcdf.File(file, "r+") as result:
             for column in large:
                 _declare(result, column)
         with h5py.File(file, "r+") as result:
-            variables = [(column, result[column.name]) for column in large]
-            for name, cover in covers.items() if large else ():
-                for chunk in (stored.open() for stored in cover):
-                    for column, variable in variables:
-                        if (values := column.read(chunk)) is not None:
-                            values = values.astype(variable.dtype, copy=False)
-                            for place in layout.places[name]:
-                                variable[(*place, slice(chunk.first, chunk.end))] = values
+            variables = [result[column.name] for column in large]
+            parts = [(name, stored) for name in covers for stored in covers[name]]
+            read = _read_ahead([stored for _, stored in parts], large)
+            for (name, stored), arrays in zip(parts, read, strict=True):
+                for variable, values in zip(variables, arrays, strict=True):
+                    for place in layout.places[name] if values is not None else ():
+                        rows = (*place, slice(stored.first, stored.end))
+                        variable[rows] = np.asarray(values, variable.dtype)
+
+
+def _read_ahead(parts: list[Stored], wanted: list[Column]) -> Iterator[list[np.ndarray | None]]:
+    """Each chunk's columns. Another thread reads and checks the next meanwhile."""
+
+    def read(stored: Stored) -> list[np.ndarray | None]:
+        chunk = stored.open()
+        return [column.read(chunk) for column in wanted]
+
+    with ThreadPoolExecutor(1) as reader:
+        futures = itertools.chain((reader.submit(read, stored) for stored in parts), [None])
+        yield from (future.result() for future, _ in itertools.pairwise(futures) if future)
 
 
 def _declare(result: h5netcdf.File, column: Column) -> None:

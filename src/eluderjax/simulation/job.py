@@ -65,7 +65,8 @@ class Job:
         if not isinstance(grid, Grid):
             pieces: dict[str | None, Any] = dict([(None, env), *named.items()])
             lists = {} if grid is None else grid
-            grid = Grid(lists, named, lambda owner, changes: varied(pieces[owner], changes))
+            seen: dict[int, Any] = {}
+            grid = Grid(lists, named, lambda owner, changes: varied(pieces[owner], changes, seen))
         self._grid, self._disk = grid, disk
         self._places = len(named) * math.prod(grid.shape)
         self.horizon = checks.whole("horizon", horizon, most=random.MAX_HORIZON)

@@ -11,8 +11,11 @@ from eluderjax.simulation.describe import describe
 from eluderjax.simulation.grid import Changes
 
 
-def varied(piece: Any, changes: Changes) -> Any:
-    """Build the piece again, so that it validates the new values and derives anew from them."""
+def varied(piece: Any, changes: Changes, seen: dict[int, tuple[Any, dict[str, Any]]]) -> Any:
+    """Build the piece again, so that it validates the new values and derives anew from them.
+
+    `seen` keeps each piece with its arguments, by its id, from one point of a grid to the next.
+    """
     piece = changes.get((), piece)
     names = dict.fromkeys(path[0] for path in changes if path)
     if not names:
@@ -20,7 +23,9 @@ def varied(piece: Any, changes: Changes) -> Any:
     if isinstance(piece, Mapping):
         given, known = dict(piece), list(piece)
     else:
-        given, known = _arguments(piece), list(inspect.signature(type(piece)).parameters)
+        if id(piece) not in seen:
+            seen[id(piece)] = piece, _arguments(piece)
+        given, known = dict(seen[id(piece)][1]), list(inspect.signature(type(piece)).parameters)
     for name in names:
         if name not in known:
             raise unknown(f"setting of {type(piece).__name__}", name, known)
@@ -30,7 +35,7 @@ def varied(piece: Any, changes: Changes) -> Any:
                 f"`{name}` of {type(piece).__name__} is {given.get(name)!r}, which has no "
                 "settings. To vary those of a default piece, pass that piece yourself."
             )
-        given[name] = varied(given.get(name), inner)
+        given[name] = varied(given.get(name), inner, seen)
     return given if isinstance(piece, Mapping) else type(piece)(**given)
 
 

@@ -67,7 +67,8 @@ class Crew:
     def _play_agent(
         self, work: Work, shelf: Shelf | None, report: Callable[[int], None]
     ) -> Iterator[tuple[Cell, Chunk]]:
-        pool = concurrent.futures.ThreadPoolExecutor(self.threads, "eluderjax")
+        # With a shelf, a spare thread takes the turn of one that waits for the disk.
+        pool = concurrent.futures.ThreadPoolExecutor(self.threads + bool(shelf), "eluderjax")
         line: collections.deque[tuple[Playing, concurrent.futures.Future]] = collections.deque()
         active: list[Playing] = []
         earlier_steps, tasks = 0, self._tasks(work, shelf)
