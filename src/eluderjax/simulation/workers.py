@@ -3,10 +3,10 @@
 import collections
 import concurrent.futures
 import itertools
-import os
 from collections.abc import Callable, Generator, Iterator, Mapping
 
 from eluderjax import checks
+from eluderjax.kernels.cores import core_count
 from eluderjax.simulation import memory
 from eluderjax.simulation.chunk import Chunk
 from eluderjax.simulation.job import Cell, Job
@@ -18,13 +18,6 @@ from eluderjax.simulation.sharing import Turns
 POLL_SECONDS = 0.1
 STOP_SECONDS = 1.5  # how long a stopping run waits for its threads to store what they have
 Work = Mapping[Cell, list[range]]  # the instances to play
-
-
-def core_count() -> int:
-    """The cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class Crew:

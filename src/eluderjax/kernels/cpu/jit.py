@@ -21,12 +21,21 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINE = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 _METHODS: dict[str, dict[type, Callable]] = {}
 _LOCK = threading.Lock()
-_HIGHER_LAYERS = ("analysis", "cli", "experiments", "plot", "simulation")
+_HIGHER_LAYERS = ("analysis", "cli", "dimensions", "experiments", "plot", "simulation")
 
 
 def inlined(function: _Function) -> _Function:
     """Let compiled code call this function."""
-    overload(function, jit_options=_INLINE)(functools.wraps(function)(lambda *args: function))
+    return _offer(function, _INLINE)
+
+
+def called(function: _Function) -> _Function:
+    """The same, for a function that is too long to copy into each caller."""
+    return _offer(function, _INLINE | {"forceinline": False})
+
+
+def _offer(function: _Function, options: dict[str, Any]) -> _Function:
+    overload(function, jit_options=options)(functools.wraps(function)(lambda *args: function))
     return function
 
 

@@ -1,0 +1,1 @@
+"""The compiled search for eluder sequences. Its callers allocate all of its memory."""
