@@ -1,11 +1,13 @@
 import csv
 import json
+import math
 import os
 import runpy
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -220,6 +222,88 @@ def test_the_slurm_script_divides_the_run(variables, division, tmp_path):
     command = ["bash", EXAMPLES / "sweep.slurm", "a.toml", "out", "--seed=1"]
     started = subprocess.check_output(command, env=environment, text=True)
     assert started.endswith(f" eluderjax run a.toml --out out {division} --seed=1\n")
+
+
+def test_dim_gives_each_dimension_of_a_named_class(call):
+    command = ["dim", "indicators", "--eps=0.5", "--set=actions=9"]
+    status, out, _ = call(*command, "--json")
+    found = json.loads(out)
+    names = ("eluder", "centered_eluder", "star", "threshold", "vc", "covering")
+    assert [(found[name]["lower"], found[name]["upper"]) for name in names] == [
+        (n, n) for n in (8, 8, 8, 2, 1, 9)
+    ]
+    witness = ej.dimensions.Witness(**found["eluder"]["witness"])
+    assert (status, ej.dimensions.check(ej.classes.Indicators(9), witness, 0.5).valid) == (0, True)
+    rows = [line.split()[:3] for line in call(*command, "--only=vc")[1].splitlines()[2:]]
+    assert rows == [["eluder", "8", "exact"], ["vc", "1", "exact"]]
+
+
+def test_dim_reads_a_spreadsheets_table_and_saves_the_witness_and_a_figure(call):
+    Path("t.csv").write_text("name;a;b;c\nf;0,1;0,1;0,1\ng;0,3;0,2;0,1\nh;0,2;0,3;0,3\n")
+    status, out, _ = call("dim", "t.csv", "--eps=0.1", "--witness=o/w.json", "--figure=o/f.png")
+    assert (status, out.splitlines()[2].split()[:3]) == (0, ["eluder", "3", "exact"])
+    assert "not binary" in out
+    witness = ej.dimensions.Witness(**json.loads(Path("o/w.json").read_text()))
+    assert (len(witness), ej.dimensions.check("t.csv", witness, 0.1).valid) == (3, True)
+    assert Path("o/f.png").read_bytes().startswith(b"\x89PNG")
+    found = json.loads(call("dim", "t.csv", "--eps=0.2", "--json", "--figure=none.svg")[1])
+    assert (found["eluder"]["upper"], found["vc"]) == (0, None)
+
+
+def test_dim_bounds_a_linear_class_on_given_actions(call):
+    Path("x.csv").write_text("1,0\n0,1\n0.5,0\n")
+    found = json.loads(call("dim", "linear", "--eps=0.1", "--set=features=x.csv", "--json")[1])
+    assert (found["eluder"]["lower"], found["eluder"]["upper"]) == (3, 3)
+    assert found["upper_bounds"]["implicit"] < found["upper_bounds"]["closed"]
+    assert found["information_gain"]["lower"] == pytest.approx(math.log(51))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("indicator --eps=1", "Did you mean 'indicators'?"),
+        ("indicators --eps=1", "--set actions=16"),
+        ("indicators --eps=-1 --set=actions=4", "--eps must be zero or positive"),
+        ("indicators --eps=1 --set=action=4", "Did you mean 'actions'?"),
+        ("indicators --eps=1 --set=actions=3000", "past the limit"),
+        ("parities --eps=1 --set=bits=2 --only=vcc", "Did you mean 'vc'?"),
+        ("parities --eps=1 --set=bits=2 --figure=a.txt", "ends in .png"),
+        ("random_table --eps=1 --set=functions=2 --set=actions=2 --only=vc", "a binary class"),
+        ("absent.csv --eps=1", "cannot read"),
+    ],
+)
+def test_dim_names_bad_input(call, arguments, message):
+    status, out, err = call("dim", *arguments.split())
+    assert (status, out, message in err, err.count("\n")) == (2, "", True, 1)
+
+
+def test_ctrl_c_makes_dim_print_its_interval(tmp_path):
+    script = """if True:
+        import signal, sys
+        from eluderjax import cli
+        from eluderjax.dimensions.search import Search
+
+        def improve(*arguments, real=Search.improve):
+            print("searching", file=sys.stderr, flush=True)
+            real(*arguments)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        Search.improve = improve
+        cli.main()
+    """
+    table = ej.classes.RandomTable(200, 80)
+    ej.dimensions.eluder(table, 0.1, time_limit=0.5)  # fills the kernel's cache
+    sizes = ["--set=functions=200", "--set=actions=80", "--time-limit=1000"]
+    command = [sys.executable, "-c", script, "dim", "random_table", "--eps=0.1", *sizes, "--json"]
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=environment, text=True, **pipes) as child:
+        assert "searching" in child.stderr.readline()
+        time.sleep(0.5)
+        child.send_signal(signal.SIGINT)
+        found = json.loads(child.communicate()[0])["eluder"]
+    assert (child.returncode, found["lower"] < found["upper"] < 80) == (130, True)
+    assert ej.dimensions.check(table, ej.dimensions.Witness(**found["witness"]), 0.1)
 
 
 def test_list_names_every_kind(call):

@@ -34,7 +34,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Run thousands of structured bandits at once.
+    """Run thousands of structured bandits at once, and compute their dimensions.
 
     Exit status: 0 done, 1 an instance failed, 2 bad input.
     """
@@ -133,6 +133,58 @@ def plot(
         print(path)
 
 
+@app.command()
+def dim(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="CLASS",
+            help="A table with a row for each function, or a name such as indicators or linear.",
+        ),
+    ],
+    eps: Annotated[float, typer.Option(metavar="E", help="The scale ε, which may be 0.")],
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="An argument of the class, as in actions=16, or of reading, as in header=true.",
+        ),
+    ] = None,
+    time_limit: Annotated[
+        float, typer.Option(metavar="SECONDS", help="For all the dimensions together.")
+    ] = 60,
+    only: Annotated[
+        str | None, typer.Option(metavar="NAME,...", help="Compute only these, beside eluder.")
+    ] = None,
+    center: Annotated[
+        str | None, typer.Option(metavar="ROW|any", help="Put this row, from 0, in every pair.")
+    ] = None,
+    radius: Annotated[
+        float | None, typer.Option(metavar="R", help="Use only the rows this near the center.")
+    ] = None,
+    norm: Annotated[
+        int | None, typer.Option(metavar="1|2", help="The norm of the earlier gaps.")
+    ] = None,
+    witness: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Save the eluder sequence.")
+    ] = None,
+    figure: Annotated[
+        Path | None, typer.Option(metavar="FILE.png", help="Draw the profile and the witness.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+) -> None:
+    """Compute a class's eluder dimension and its relatives. Ctrl-C prints what is proved so far."""
+    from eluderjax.cli.dimensions import Options, print_dimensions
+
+    row = int(center) if center and center.lstrip("-").isdecimal() else center
+    given = {"center": row, "radius": radius, "norm": norm}
+    variant = {key: value for key, value in given.items() if value is not None}
+    options = Options(eps, time_limit, only, variant, witness, figure, as_json)
+    if print_dimensions(name, assignments or [], options):
+        raise typer.Exit(INTERRUPTED)
+
+
 @app.command("list")
 def list_all() -> None:
     """List the built-in experiments and pieces, and the devices found."""
@@ -156,9 +208,6 @@ def main() -> None:
     except SystemExit as ending:
         if ending.code != INTERRUPTED:
             raise
-        print(
-            "Interrupted. The same command goes on from the stored work.",
-            file=sys.stderr,
-            flush=True,
-        )
+        advice = " The same command goes on from the stored work." * (sys.argv[1:2] == ["run"])
+        print(f"Interrupted.{advice}", file=sys.stderr, flush=True)
         os._exit(INTERRUPTED)  # a normal exit would wait for a thread that is compiling

@@ -15,7 +15,7 @@ from eluderjax.simulation.describe import kind_of
 
 _MATRICES = ("features", "table", "prior_covariance", "covariance")
 _FUNCTIONS = ("function", "link")  # arguments for which module:name is a function
-_READING = ("path", "header", "name_column", "decimal", "sheet")
+READING = ("path", "header", "name_column", "decimal", "sheet")
 
 
 def kinds(*modules: ModuleType) -> dict[str, type]:
@@ -53,7 +53,7 @@ class Builder:
             rest = {k: value for k, value in table.items() if k != "kind" and k not in arguments}
             _check_arguments(cls, rest | arguments)
             ours = cls in known.values()
-            return cls(**arguments, **{key: self._argument(key, rest, ours) for key in rest})
+            return cls(**arguments, **{key: self.argument(key, rest, ours) for key in rest})
         except InputError as error:
             raise InputError(f"[{where}] {error}") from None
 
@@ -76,7 +76,7 @@ class Builder:
             raise unknown(what, name, [n for n, m in members.items() if suggested(m)])
         return members[name]
 
-    def _argument(self, key: str, given: Mapping[str, Any], ours: bool) -> Any:
+    def argument(self, key: str, given: Mapping[str, Any], ours: bool) -> Any:
         value = given[key]
         if ours and key in _FUNCTIONS and isinstance(value, str) and _is_reference(value):
             return self._import(value, "function", inspect.isfunction)
@@ -87,7 +87,7 @@ class Builder:
         is_file = is_file and not (key == "theta" and "parameters" in given)
         if not (isinstance(value, dict) and ("path" in value or is_file)):
             return str(value) if isinstance(value, Typed) else value
-        check_keys(value, _READING)
+        check_keys(value, READING)
         options = dict(value)
         path = self._path(key, options.pop("path", None))
         if ours and key == "features" and isinstance(given.get("labels"), str):

@@ -14,7 +14,6 @@ from eluderjax.analysis.reader import Reader
 from eluderjax.errors import InputError
 from eluderjax.plot import figures, grids, series, style
 
-DPI = 200
 MOST_PANELS = 6
 NAMES = ("regret.png", "spread.png", "differences.png", "grid.png", "heatmap.png")
 
@@ -58,7 +57,7 @@ def write(runs: xr.Dataset, path: Path) -> None:
     for place, (draw, _) in enumerate(panels, 1):
         draw(figure.add_subplot(rows, columns, place))
     with atomic.replacing(path) as draft:
-        figure.savefig(draft, dpi=DPI)
+        figure.savefig(draft, dpi=style.DPI)
 
 
 def _against(runs: xr.Dataset, reader: Reader, k: int) -> Panel:

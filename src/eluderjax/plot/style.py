@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from eluderjax.errors import InputError
 
 SIZE = (5.5, 3.6)  # inches: the text width of a one-column paper
+DPI = 200
 BAND = 2  # standard errors
 # Okabe and Ito's palette without its yellow. Seven colours and five dashes give 35 pairs.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

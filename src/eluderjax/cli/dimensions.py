@@ -1,0 +1,113 @@
+"""`eluderjax dim`."""
+
+import contextlib
+import inspect
+import json
+import sys
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from eluderjax import atomic, classes
+from eluderjax.cli import cache
+from eluderjax.dimensions.answers import Estimate, Interval, plain
+from eluderjax.dimensions.reading import scale_of
+from eluderjax.dimensions.report import Report
+from eluderjax.errors import InputError, RunWarning, unknown
+from eluderjax.experiments import files
+from eluderjax.experiments.pieces import READING, Builder, check_keys, kinds
+
+FIGURES = (".png", ".pdf", ".svg")
+_EXAMPLES = {"actions": 16, "functions": 32, "bits": 4, "dim": 8, "units": 8}
+
+
+class Options(NamedTuple):
+    eps: float
+    time_limit: float
+    only: str | None
+    variant: dict[str, Any]  # the keywords of `eluder`
+    witness: Path | None
+    figure: Path | None
+    as_json: bool
+
+
+def print_dimensions(name: str, changes: list[str], options: Options) -> bool:
+    """Returns whether Ctrl-C cut it short."""
+    scale_of("--eps", options.eps)
+    if options.figure and options.figure.suffix.lower() not in FIGURES:
+        raise InputError(f"--figure needs a name that ends in {', '.join(FIGURES)}.")
+    if options.witness and options.witness.suffix.lower() != ".json":
+        raise InputError("--witness needs a name that ends in .json.")
+    with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "interrupted", RunWarning)
+        cache.enable()
+        function_class, actions = _build(name, changes)
+        only = options.only and [word.strip() for word in options.only.split(",")]
+        report = Report(function_class, options.eps, actions, options.variant, only or None)
+        for path in filter(None, (options.witness, options.figure)):
+            if path.is_dir():
+                raise InputError(f"cannot write {str(path)!r}: it is a folder.")
+            atomic.prepare_folder(path.parent)
+        report.compute(options.time_limit, with_profile=options.figure is not None)
+    if options.as_json:
+        print(json.dumps(plain(report.found | report.extras)))
+    else:
+        print(*_lines(name, report), sep="\n")
+    sys.stdout.flush()
+    if options.witness:
+        with atomic.replacing(options.witness) as draft:
+            draft.write_text(json.dumps(plain(report.found["eluder"].witness)) + "\n", "utf-8")
+    if options.figure:
+        from eluderjax.plot import dimensions
+
+        dimensions.write(report, options.figure)
+    if written := [str(path) for path in (options.witness, options.figure) if path]:
+        print(f"Wrote {' and '.join(written)}.", file=sys.stderr)
+    return report.interrupted
+
+
+def _build(name: str, changes: list[str]) -> tuple[Any, Any]:
+    """The class, and the actions that `features` gives to one that is not finite."""
+    measurable = (classes.Finite, classes.Linear, classes.GLM, classes.Parametric)
+    known = {kind: cls for kind, cls in kinds(classes).items() if issubclass(cls, measurable)}
+    settings: dict[str, Any] = {}
+    for change in changes:
+        files.assign(settings, change)
+    kind, path, builder = name.lower().replace("-", "_"), Path(name).expanduser(), Builder(Path())
+    actions = None
+    if kind not in known:
+        if not (path.suffix or len(path.parts) != 1 or path.exists()):
+            raise unknown("class", name, known)
+        check_keys(settings, set(READING) - {"path"})
+        kind, settings = "finite", {"table": settings | {"path": name}}
+    elif not issubclass(known[kind], classes.Finite) and "features" in settings:
+        actions = builder.argument("features", settings, True)
+        del settings["features"]
+        shape = getattr(actions, "values", actions)
+        with contextlib.suppress(TypeError, IndexError):
+            settings.setdefault("dim", len(shape[0]))
+    needed = inspect.signature(known[kind]).parameters.values()
+    if missing := [p.name for p in needed if p.default is p.empty and p.name not in settings]:
+        check_keys(settings, [p.name for p in needed])
+        hints = (f"--set {key}={_EXAMPLES.get(key, '...')}" for key in missing)
+        raise InputError(f"{kind} needs {' and '.join(missing)}, as in {' '.join(hints)}.")
+    built = builder.piece(kind, settings | {"kind": kind}, known)
+    for note in builder.notes:
+        print(note)
+    return built, actions
+
+
+def _lines(name: str, report: Report) -> list[str]:
+    rows = [("dimension", "value", "kind", "meaning")]
+    for key, found in report.found.items():
+        if isinstance(found, Interval):
+            rows.append((key, str(found), "exact" if found.exact else "bounded", report.about[key]))
+        elif isinstance(found, Estimate):
+            value = f"{found.value:.4g}" + f" ± {found.stderr:.1g}" * bool(found.stderr)
+            rows.append((key, value, "estimate" if found.stderr else "exact", report.about[key]))
+    widths = [max(len(row[i]) for row in rows) for i in range(3)]
+    table = [
+        f"{key:{widths[0]}}  {value:>{widths[1]}}  {kind:{widths[2]}}  {about}"
+        for key, value, kind, about in rows
+    ]
+    return [f"{name}: {report.description}", *table, *report.notes]
