@@ -7,6 +7,7 @@ import argparse
 import sys
 
 import class_runs
+import dimension_runs
 import jax
 import limit
 import numpy as np
@@ -108,7 +109,8 @@ def shapes(heats: int) -> None:
 
 def main() -> None:
     linear = (baseline, loops, scaling, command, memory, shapes)
-    parts = {part.__name__: part for part in (*linear, *class_runs.PARTS, *sweep_runs.PARTS)}
+    others = (*class_runs.PARTS, *sweep_runs.PARTS, *dimension_runs.PARTS)
+    parts = {part.__name__: part for part in (*linear, *others)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--heats", type=int, default=7)
