@@ -33,7 +33,11 @@ def test_imports_point_down():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/classes.md", "docs/sweeps.md", "docs/analysis.md"]
+    "page",
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("python", "classes", "sweeps", "analysis", "dimensions")),
+    ],
 )
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -79,7 +79,8 @@ class _Walker:
         values = jax.vmap(balls.flat_mean, (None, 0, None))(function_class, thetas, probes)
         if not np.isfinite(values).all():
             raise InputError("the class has values that are not finite, within its norm bound.")
-        self.eps = max(eps, SMALLEST_EPS * float(np.median(np.abs(values))))
+        sizes = np.abs(np.asarray(values))
+        self.eps = max(eps, SMALLEST_EPS * float(np.median(sizes[sizes > 0]) if sizes.any() else 1))
         self._compiled: dict[int, Any] = {}
 
     def walk(self, restart: int) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
