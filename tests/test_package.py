@@ -19,6 +19,8 @@ def test_importing_is_light_and_changes_nothing():
         before = dict(jax.config.values)
         ej.agents, ej.environments, ej.simulate, ej.rollout, ej.load
         assert not {"numba", "matplotlib"} & set(sys.modules)
+        ej.plot
+        assert not {"numba", "scipy.optimize"} & set(sys.modules)
         assert not jax.live_arrays()
         assert before.items() <= jax.config.values.items()
     """

@@ -1,7 +1,12 @@
-"""Figures of the eluder dimension."""
+"""Figures of the eluder dimension.
+
+Each imports `dimensions` itself, so that a figure of regret does not wait for SciPy and numba.
+"""
+
+from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,16 +15,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from eluderjax import atomic, checks
-from eluderjax.dimensions import checker
-from eluderjax.dimensions.answers import Witness
-from eluderjax.dimensions.profiles import Profile
 from eluderjax.plot import style
+
+if TYPE_CHECKING:
+    from eluderjax.dimensions import Profile, Witness
 
 MOST_TICKS = 24
 
 
 def profile(found: Profile, ax: Axes | None = None) -> Axes:
     """The eluder dimension against ε, from `dimensions.profile`. A band shows what is open."""
+    from eluderjax.dimensions import Profile
+
     checks.instance("found", found, Profile)
     style.check_axes(ax)
     ax, edges = style.axes(ax), np.append(found.eps, 1.1 * found.eps[-1] or 1)
@@ -40,6 +47,8 @@ def witness(function_class: Any, sequence: Witness, ax: Axes | None = None) -> A
 
     The diagonal is above ε′, and what lies to its left has a norm of at most ε′.
     """
+    from eluderjax.dimensions import Witness, checker
+
     checks.instance("sequence", sequence, Witness)
     style.check_axes(ax)
     ax, count, eps = style.axes(ax), len(sequence), float(sequence.eps)
