@@ -18,14 +18,15 @@ from eluderjax import atomic, checks
 from eluderjax.plot import style
 
 if TYPE_CHECKING:
-    from eluderjax.dimensions import Profile, Witness
+    from eluderjax.dimensions import Witness
+    from eluderjax.dimensions.profiles import Profile
 
 MOST_TICKS = 24
 
 
 def profile(found: Profile, ax: Axes | None = None) -> Axes:
     """The eluder dimension against ε, from `dimensions.profile`. A band shows what is open."""
-    from eluderjax.dimensions import Profile
+    from eluderjax.dimensions.profiles import Profile
 
     checks.instance("found", found, Profile)
     style.check_axes(ax)
