@@ -4,7 +4,7 @@ from matplotlib import pyplot
 from test_analysis import DELTA, DIM, NOISE, RADIUS, ROUNDS, lazily, sweep
 
 import eluderjax as ej
-from eluderjax.plot import files
+from eluderjax.plot import files, style
 
 NAMES = ["_hidden", r"$\bad{ and $5"]
 FIGURES = [ej.plot.regret, ej.plot.spread, ej.plot.differences]
@@ -207,7 +207,7 @@ def test_a_figure_that_cannot_be_read_says_what_to_select(draw, message):
     ],
 )
 def test_every_file_that_is_possible_can_be_drawn(make, names, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "DPI", 30)
+    monkeypatch.setattr(style, "DPI", 30)
     runs = make()
     assert tuple(files.possible(runs)) == names
     for name in names:
