@@ -20,6 +20,13 @@ def test_a_result_reads_back_whole(tmp_path):
     assert (loaded.failed.dtype, loaded.regret.dtype) == (bool, np.float32)
 
 
+def test_a_replaced_result_is_read_anew_while_the_old_one_is_open(tmp_path):
+    old = ej.load(ej.save(run(seed=0), tmp_path))
+    new = ej.load(ej.save(run(seed=1), tmp_path, overwrite=True))
+    np.testing.assert_array_equal(new.regret, run(seed=1).regret)
+    np.testing.assert_array_equal(old.regret, run(seed=0).regret)
+
+
 def test_only_the_same_experiment_overwrites_unasked(tmp_path):
     runs, path = run(), tmp_path / "mine.nc"
     ej.save(runs, path)

@@ -113,7 +113,9 @@ def _open(file: Path) -> xr.Dataset:
     if not file.is_file():
         raise InputError(f"there is no result at {file}.")
     try:
-        stored = xr.open_dataset(file, engine=_ENGINE, decode_timedelta=False)
+        # With its default lock, xarray 2026.12 shares one handle for each path, and so reads the
+        # file that this one replaced if that is still open. h5py has a lock of its own.
+        stored = xr.open_dataset(file, engine=_ENGINE, decode_timedelta=False, lock=False)
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"{file} is damaged, or is not a netCDF-4 file: {error}.") from None
     version = stored.attrs.get("format_version")
