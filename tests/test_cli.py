@@ -64,6 +64,7 @@ def test_the_diabetes_example_needs_its_two_keys(call):
     assert runs.mean_regret[-1] < runs.uniform_regret / 2
     raw = ["--set=environment.intercept=false", "--set=environment.standardize=false"]
     raw += ["--set=environment.prior_variance=", "--set=environment.noise_sd="]
+    raw += ['--set=agents={thompson={kind="thompson"}}']
     status, _, err = call("run", "diabetes.toml", "--out", "raw", *raw)
     assert status == 0
     assert "thompson: worse than uniform" in err
