@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import json
 from decimal import Decimal
+from types import SimpleNamespace
 
 import definitions
 import jax.numpy as jnp
@@ -222,6 +223,8 @@ def test_a_pool_that_cannot_hold_every_pair_stays_honest(entries, monkeypatch):
     truth = solved(table, 0.1)
     for name, value in {"FEWEST_GAPS": 1, "MOST_GAPS": 320, "BLOCK_GAPS": 500}.items():
         monkeypatch.setattr(pairs, name, value)
+    readings = itertools.count(0, 0.003)  # so that the machine's speed decides nothing
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=readings.__next__))
     for found in (eluder(table, 0.1, time_limit=0.3), profile(table, time_limit=0.3).at(0.1)):
         assert 1 < found.lower < truth <= found.upper < table.actions
         assert check(table, found.witness, 0.1)
