@@ -18,6 +18,7 @@ if _TYPE_CHECKING:
         protocols,
         random,
         tables,
+        theory,
     )
     from eluderjax.errors import InputError, RunWarning
     from eluderjax.experiments.store import load, save
@@ -48,6 +49,7 @@ __all__ = [
     "simulate",
     "sweep",
     "tables",
+    "theory",
 ]
 
 _HOMES = {

@@ -21,6 +21,32 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The folder to write. The default is results/NAME."),
+]
+Instances = Annotated[
+    str | None, typer.Option(metavar="N", help="The number of runs of each agent.")
+]
+Horizon = Annotated[str | None, typer.Option(metavar="T", help="The number of rounds.")]
+Seed = Annotated[str | None, typer.Option(metavar="S", help="The random seed.")]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Change a key, as in environment.dim=5. KEY= removes it. May be repeated.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
+
+
+def _changes(assignments: list[str] | None, **flags: str | None) -> list[str]:
+    for key, value in flags.items():
+        if value is not None and not value.strip():
+            raise InputError(f"--{key} needs a number.")
+    return [*(assignments or []), *(f"{k}={v}" for k, v in flags.items() if v is not None)]
+
 
 def _show_version(asked: bool) -> None:
     if asked:
@@ -34,9 +60,9 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Run thousands of structured bandits at once, and compute their dimensions.
+    """Run thousands of structured bandits at once, and compute and audit their theory.
 
-    Exit status: 0 done, 1 an instance failed, 2 bad input.
+    Exit status: 0 done, 1 an instance or a check failed, 2 bad input.
     """
 
 
@@ -45,28 +71,16 @@ def run(
     experiment: Annotated[
         str, typer.Argument(help="A TOML file, or the name of a built-in experiment.")
     ] = "linear-2014",
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The folder to write. The default is results/NAME."),
-    ] = None,
-    instances: Annotated[
-        str | None, typer.Option(metavar="N", help="The number of runs of each agent.")
-    ] = None,
-    horizon: Annotated[str | None, typer.Option(metavar="T", help="The number of rounds.")] = None,
-    seed: Annotated[str | None, typer.Option(metavar="S", help="The random seed.")] = None,
+    out: Out = None,
+    instances: Instances = None,
+    horizon: Horizon = None,
+    seed: Seed = None,
     backend: Annotated[str, typer.Option(metavar="auto|jax|fused", help="The path.")] = "auto",
-    assignments: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set",
-            metavar="KEY=VALUE",
-            help="Change a key, as in environment.dim=5. KEY= removes it. May be repeated.",
-        ),
-    ] = None,
+    assignments: Assignments = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace another experiment's result.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    as_json: AsJson = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the steps, memory and time, and stop.")
     ] = False,
@@ -91,11 +105,7 @@ def run(
     """Run or resume an experiment, and write results.nc, summary.csv and regret.png."""
     from eluderjax.cli.running import Options, run_experiment
 
-    flags = {"instances": instances, "horizon": horizon, "seed": seed}
-    for key, value in flags.items():
-        if value is not None and not value.strip():
-            raise InputError(f"--{key} needs a number.")
-    changes = [*(assignments or []), *(f"{k}={v}" for k, v in flags.items() if v is not None)]
+    changes = _changes(assignments, instances=instances, horizon=horizon, seed=seed)
     meeting = (coordinator, processes, process_id)
     cluster = meeting if distributed or meeting != (None, None, None) else None
     options = Options(out, backend, overwrite, as_json, dry_run, shard, cluster)
@@ -172,7 +182,7 @@ def dim(
     figure: Annotated[
         Path | None, typer.Option(metavar="FILE.png", help="Draw the profile and the witness.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Compute a class's eluder dimension and its relatives. Ctrl-C prints what is proved so far."""
     from eluderjax.cli.dimensions import Options, print_dimensions
@@ -183,6 +193,30 @@ def dim(
     options = Options(eps, time_limit, only, variant, witness, figure, as_json)
     if print_dimensions(name, assignments or [], options):
         raise typer.Exit(INTERRUPTED)
+
+
+@app.command()
+def audit(
+    experiment: Annotated[
+        str, typer.Argument(help="A TOML file, or a built-in experiment such as audit-finite.")
+    ],
+    out: Out = None,
+    instances: Instances = None,
+    horizon: Horizon = None,
+    seed: Seed = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+    replay: Annotated[
+        int | None,
+        typer.Option(metavar="INSTANCE", help="Print only this instance's rounds, as CSV."),
+    ] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="The agent to replay.")] = None,
+) -> None:
+    """Check each link of the regret bound on an experiment, and write audit.json and audit.html."""
+    from eluderjax.cli.auditing import Options, audit_experiment
+
+    changes = _changes(assignments, instances=instances, horizon=horizon, seed=seed)
+    raise typer.Exit(audit_experiment(experiment, changes, Options(out, as_json, replay, agent)))
 
 
 @app.command("list")

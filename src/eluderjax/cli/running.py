@@ -49,8 +49,7 @@ def run_experiment(name: str, changes: list[str], options: Options) -> int:
         experiment = load(name, changes)
         for note in experiment.notes:
             print(note)
-        default = Path("results", experiment.name.strip(". ") or "run")
-        path = options.out.expanduser() if options.out else default
+        path = experiment.folder(options.out)
         disk = math.inf if options.dry_run else free_bytes(path)
         job = Job(**experiment.arguments, backend=options.backend, disk=disk)
         words = Words(print, "--out", "--overwrite")

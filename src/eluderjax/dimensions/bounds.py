@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import optimize
 
 from eluderjax import checks, classes
 from eluderjax.dimensions.balls import features_of
 from eluderjax.dimensions.reading import scale_of
+
+NEWTON_STEPS = 6
 
 
 class UpperBounds(NamedTuple):
@@ -43,19 +44,31 @@ def upper_bounds(function_class: Any, eps: float, actions: Any = None) -> UpperB
         return UpperBounds(math.inf, math.inf, ratio)
     with np.errstate(divide="ignore"):
         log_span = 2 * (np.log(2 * function_class.norm_bound * reach) - math.log(eps))
-    implicit = dim * _crossing(0.5 / ratio**2, log_span + 2 * math.log(low)) + 1
+    implicit = implicit_bound(dim, eps, function_class.norm_bound * reach, low, high)
     logarithm = math.log(3 * ratio**2) + np.logaddexp(0, log_span + 2 * math.log(high))
     closed = 3 * dim * ratio**2 * math.e / (math.e - 1) * logarithm + 1
     return UpperBounds(float(implicit), float(closed), ratio)
 
 
-def _crossing(x: float, log_alpha: float) -> float:
-    """B(x, α). With y = B ln(1 + x) it solves (eʸ − 1)/y = α/ln(1 + x), in logarithms."""
-    rate = math.log1p(x)
-    if (target := log_alpha - math.log(rate)) <= 1e-12:
-        return 0.0
+def implicit_bound(dim: Any, eps: Any, reach: Any, low: Any, high: Any) -> Any:
+    """d·B(1/2r², (2Sγh̲/ε)²) + 1, where `reach` is Sγ. The arguments may be traced."""
+    xp = checks.namespace(dim, eps, reach, low, high)
+    with np.errstate(all="ignore"):
+        rate = xp.log1p(0.5 * (low / high) ** 2)
+        log_alpha = 2 * (xp.log(2 * reach) + xp.log(low) - xp.log(eps))
+        # With y = B ln(1 + x), the equation for B is ln((eʸ − 1)/y) = ln α − ln ln(1 + x).
+        bound = dim * _root(xp, log_alpha - xp.log(rate)) / rate + 1
+    return xp.where((rate > 0) & (eps > 0), bound, xp.inf)[()]
 
-    def excess(y: float) -> float:
-        return y + math.log(-math.expm1(-y) / y) - target
 
-    return optimize.brentq(excess, target, 2 * target + 1e-9, xtol=1e-300, rtol=1e-14) / rate
+def _root(xp: Any, target: Any) -> Any:
+    """The y with ln((eʸ − 1)/y) = target, or 0. The left is convex, so Newton's steps descend."""
+    target = xp.maximum(target, 0)
+    y = 2 * target
+    for _ in range(NEWTON_STEPS):
+        small, large = y < 0.1, xp.maximum(y, 0.1)
+        series = y / 2 + y**2 / 24 - y**4 / 2880 + y**6 / 181_440
+        value = xp.where(small, series, large + xp.log(-xp.expm1(-large) / large))
+        slope = xp.where(small, 0.5 + y / 12, -1 / xp.expm1(-large) - 1 / large)
+        y = y - (value - target) / slope
+    return y

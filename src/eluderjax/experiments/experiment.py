@@ -1,7 +1,9 @@
 """An experiment file, as the arguments of `sweep`."""
 
 import copy
+import dataclasses
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from eluderjax import agents, checks, environments
@@ -12,7 +14,7 @@ from eluderjax.experiments.pieces import Builder, check_keys, kinds
 from eluderjax.simulation.grid import Changes, Grid
 
 _SCALARS = ("horizon", "instances", "seed", "dtype", "keep", "record")
-_TABLES = ("environment", "agents", "grid", "published")
+_TABLES = ("environment", "agents", "grid", "published", "audit")
 
 
 class Experiment(NamedTuple):
@@ -22,6 +24,11 @@ class Experiment(NamedTuple):
     published: dict[str, float]  # regret, for the agents whose problem is the published one
     source: str  # of the published figures
     notes: list[str]  # the shapes of the tables that were read
+    audit: dict[str, Any]  # the options of an audit
+
+    def folder(self, out: Path | None) -> Path:
+        """Where its results go."""
+        return out.expanduser() if out else Path("results", self.name.strip(". ") or "run")
 
 
 def load(experiment: str, assignments: Iterable[str] = ()) -> Experiment:
@@ -49,10 +56,11 @@ def load(experiment: str, assignments: Iterable[str] = ()) -> Experiment:
         arguments["env"] = next(iter(grid.pieces(None).values()))
         arguments["agents"] = {n: next(iter(grid.pieces(n).values())) for n in settings["agents"]}
         published, source = _published(written, settings)
+        audit = _audit(settings)
     except InputError as error:
         raise InputError(f"{experiment}: {error}") from None
     notes = builder.notes + _shape_note(arguments["env"])
-    return Experiment(path.stem, arguments, settings, published, source, notes)
+    return Experiment(path.stem, arguments, settings, published, source, notes, audit)
 
 
 def _shape_note(env: Any) -> list[str]:
@@ -81,6 +89,17 @@ def _check_layout(settings: Mapping[str, Any]) -> None:
     for key in ("horizon", "instances"):
         if key not in settings:
             raise InputError(f"it needs `{key}`, at the top and above the first [table].")
+
+
+def _audit(settings: Mapping[str, Any]) -> dict[str, Any]:
+    table = settings.get("audit", {})
+    if not isinstance(table, dict):
+        raise InputError("[audit] must be a table of options, such as delta = 0.05.")
+    if table:
+        from eluderjax.theory.settings import Settings  # most runs need no theory
+
+        check_keys(table, (f.name for f in dataclasses.fields(Settings) if f.name not in _SCALARS))
+    return table
 
 
 def _published(

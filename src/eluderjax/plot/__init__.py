@@ -1,7 +1,19 @@
-"""Figures of regret and of dimensions. Each takes and returns matplotlib Axes."""
+"""Figures of regret, dimensions and audits. Each takes and returns matplotlib Axes."""
 
+from eluderjax.plot.audits import looseness
 from eluderjax.plot.dimensions import profile, witness
 from eluderjax.plot.figures import differences, regret, spread
 from eluderjax.plot.grids import against, heatmap
+from eluderjax.plot.page import audit_page
 
-__all__ = ["against", "differences", "heatmap", "profile", "regret", "spread", "witness"]
+__all__ = [
+    "against",
+    "audit_page",
+    "differences",
+    "heatmap",
+    "looseness",
+    "profile",
+    "regret",
+    "spread",
+    "witness",
+]

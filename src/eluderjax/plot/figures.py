@@ -1,6 +1,6 @@
 """Regret over rounds and over instances. Failed and unplayed instances are left out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,22 +11,55 @@ from matplotlib.lines import Line2D
 from eluderjax.analysis.comparisons import pairs
 from eluderjax.analysis.layout import Cell
 from eluderjax.analysis.reader import Reader, thinned
+from eluderjax.errors import InputError
 from eluderjax.plot import series, style
 
 MAX_POINTS = 2000
 MOST_IN_BUNDLE = 50
 
 
-def regret(runs: xr.Dataset, ax: Axes | None = None) -> Axes:
-    """Mean cumulative regret, in a band of ±2 standard errors, for each agent and grid point."""
+def regret(
+    runs: xr.Dataset, ax: Axes | None = None, *, bounds: Mapping[str, Any] | None = None
+) -> Axes:
+    """Mean cumulative regret, in a band of ±2 standard errors, for each agent and grid point.
+
+    Args:
+        bounds: from labels to functions of the rounds [n], such as those of `theory`, or to
+            numbers. If one ends ten times above the regrets, the scale is logarithmic.
+    """
     style.check_axes(ax)
     reader = Reader(runs)
     cells, rounds = reader.cells(), thinned(reader.rounds, MAX_POINTS)
     series.require_readable(reader, len(cells))
     curves = [reader.curve(cell, rounds) for cell in cells]
-    ax = _curves(ax, reader, cells, rounds, curves, "Mean")
+    above = _bounds({} if bounds is None else bounds, rounds)
+    ax = style.axes(ax, style.size(len(cells) + len(above)))
+    for i, (name, values) in enumerate(above.items()):
+        look: Any = style.line(i, dash=i + 1) | {"color": "0.35", "linewidth": 1.2}
+        ax.plot(rounds, values, label=style.label(name), marker="_" * (len(rounds) == 1), **look)
+    _curves(ax, reader, cells, rounds, curves, "Mean")
+    highest = np.nanmax([0, *(mean[-1] for mean, _ in curves)])
+    if any(values[-1] > 10 * highest > 0 for values in above.values()):
+        ax.set_yscale("log")
     ax.set_ylabel("Cumulative regret")
     return ax
+
+
+def _bounds(bounds: Any, rounds: np.ndarray) -> dict[str, np.ndarray]:
+    if not isinstance(bounds, Mapping):
+        raise InputError('bounds maps labels to functions, as in {"trivial": lambda t: 2 * t}.')
+    found = {}
+    for name, bound in bounds.items():
+        values = bound(rounds.astype(float)) if callable(bound) else bound
+        try:
+            found[name] = np.broadcast_to(np.asarray(values, float), rounds.shape)
+        except (TypeError, ValueError):
+            raise InputError(f"the bound {name!r} must give one number for each round.") from None
+        if np.isnan(found[name]).any():
+            raise InputError(
+                f"the bound {name!r} is NaN in round {rounds[np.isnan(found[name])][0]}."
+            )
+    return found
 
 
 def bundles(runs: xr.Dataset, ax: Axes) -> Axes:

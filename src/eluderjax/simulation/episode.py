@@ -39,6 +39,14 @@ def repeats_of(env: Any) -> int:
     return checks.whole("repeats", getattr(env, "repeats", 1), most=random.MAX_INSTANCES)
 
 
+def require_whole_groups(instances: int, repeats: int) -> None:
+    if instances % repeats:
+        raise InputError(
+            f"instances = {instances:,} counts every run, so it must be a multiple of "
+            f"repeats = {repeats:,}."
+        )
+
+
 def draw(env: Any, key: random.Key) -> Any:
     shared = key._replace(instance=key.instance // repeats_of(env))
     return env.draw(random.stream(shared, 0, Stream.INSTANCE))
@@ -118,7 +126,9 @@ class Episode:
     def _play(self, before: Any, t: Array) -> tuple[list, Array, dict[str, Array]]:
         agent, key = self._agent, self._key
         offer, means, regrets, uniform_gap = self._static or self._offer(t)
-        index, state = _choice(agent, agent.act(before, offer, random.stream(key, t, Stream.ACT)))
+        index, state = checked_choice(
+            agent, agent.act(before, offer, random.stream(key, t, Stream.ACT))
+        )
         action, features, allowed = jax.tree.map(
             lambda rows: jnp.asarray(rows)[index], tuple(offer)
         )
@@ -165,7 +175,7 @@ class Episode:
         )
 
 
-def _choice(agent: Any, result: Any) -> tuple[Array, Any]:
+def checked_choice(agent: Any, result: Any) -> tuple[Array, Any]:
     if isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Array | int):
         index = jnp.asarray(result[0])
         if index.ndim == 0 and jnp.issubdtype(index.dtype, jnp.integer):

@@ -68,7 +68,11 @@ class Programs:
 
 
 class JaxPlayer:
-    """A `kernels.player.Player` for any agent in any environment."""
+    """A `kernels.player.Player` for any agent in any environment.
+
+    Players with other checkpoints share a program if they are given the same `slots`, and the same
+    `horizon`: the one that the agent is told. Play ends at the last checkpoint.
+    """
 
     backend = "jax"
 
@@ -82,12 +86,15 @@ class JaxPlayer:
         dtype: str,
         block_size: int | None,
         programs: Programs | None = None,
+        slots: int | None = None,
+        horizon: int | None = None,
     ) -> None:
         self._programs = programs or Programs()
         self._pieces = box((env, agent, dict(records)), self._programs.boxes)
         self._seed, self._dtype = random.hash_seed(seed), dtype
-        self._horizon, self._checkpoints = int(checkpoints[-1]), checkpoints
-        self._slots = min(SLOTS, len(checkpoints))
+        self._last, self._checkpoints = int(checkpoints[-1]), checkpoints
+        self._horizon = horizon or self._last
+        self._slots = slots or min(SLOTS, len(checkpoints))
         self._devices = devices()
         self._stopped, self._lock, self._steps, self._stretch = False, threading.Lock(), 0, 1
         self._on_cpu = self._devices[0].platform == "cpu"
@@ -124,7 +131,7 @@ class JaxPlayer:
     def compile(self) -> None:
         leaves, structure = jax.tree.flatten(self._pieces)
         with self._settings(), self._programs.lock:
-            key = (structure, *map(jax.typeof, leaves), self.block_size)
+            key = (structure, *map(jax.typeof, leaves), self.block_size, self._slots)
             if key not in self._programs.compiled:
                 self._programs.compiled[key] = self._compile(len(self._devices) > 1)
             self._program = self._programs.compiled[key]
@@ -186,7 +193,7 @@ class JaxPlayer:
             done, carry, parts = restored
             with self._lock:
                 self._steps += done * counted
-        while done < self._horizon:
+        while done < self._last:
             stopped = self._stopped
             if keeper and parts and keeper.due():
                 keeper.save(_packed(done, carry, parts))

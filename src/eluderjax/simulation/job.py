@@ -61,7 +61,7 @@ class Job:
         disk: float | None = None,
     ) -> None:
         episode.check_environment(env)
-        named = _named(agents)
+        named = named_agents(agents)
         if not isinstance(grid, Grid):
             pieces: dict[str | None, Any] = dict([(None, env), *named.items()])
             lists = {} if grid is None else grid
@@ -72,7 +72,7 @@ class Job:
         self.horizon = checks.whole("horizon", horizon, most=random.MAX_HORIZON)
         self.instances = checks.whole("instances", instances, most=random.MAX_INSTANCES)
         seed = checks.whole("seed", seed, least=0, most=random.MAX_SEED)
-        dtype = checks.choice("dtype", _dtype_name(dtype), DTYPES)
+        dtype = checks.choice("dtype", dtype_name(dtype), DTYPES)
         self.itemsize = np.dtype(dtype).itemsize
         self._records = records.parse(record)
         self.backend = checks.choice("backend", backend, BACKENDS)
@@ -175,11 +175,7 @@ class Job:
         repeats, *others = {episode.repeats_of(env) for env in environments}
         if others:
             raise InputError("the environments of a grid must all have the same `repeats`.")
-        if self.instances % repeats:
-            raise InputError(
-                f"instances = {self.instances:,} counts every run, so it must be a multiple of "
-                f"repeats = {repeats:,}."
-            )
+        episode.require_whole_groups(self.instances, repeats)
         return repeats
 
     def _record_shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
@@ -224,7 +220,7 @@ def _digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def _named(agents: Any) -> dict[str, Any]:
+def named_agents(agents: Any) -> dict[str, Any]:
     if isinstance(agents, list | tuple) and not hasattr(agents, "act"):
         raise InputError("agents must be a dict from names to agents, or one agent.")
     named = dict(agents) if isinstance(agents, Mapping) else {kind_of(type(agents)): agents}
@@ -236,7 +232,7 @@ def _named(agents: Any) -> dict[str, Any]:
     return named
 
 
-def _dtype_name(dtype: Any) -> Any:
+def dtype_name(dtype: Any) -> Any:
     try:
         return np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype
     except TypeError:

@@ -38,9 +38,11 @@ class Shape(NamedTuple):
         slack = 1 + 4 * float(jnp.finfo(self.centre.dtype).eps)
         return jnp.linalg.norm(theta) <= self.norm_bound * slack
 
+    def squared_distance(self, theta: Array) -> Array:
+        return jnp.sum((self.lengths * (matmul(self.axes, theta) - self.centre)) ** 2)
+
     def contains(self, theta: Array, beta: Array) -> Array:
-        distance = jnp.sum((self.lengths * (matmul(self.axes, theta) - self.centre)) ** 2)
-        return (distance <= beta) & self.in_ball(theta)
+        return (self.squared_distance(theta) <= beta) & self.in_ball(theta)
 
     def rounding_error(self, beta: Array) -> Array:
         """Rounding moves the ellipsoid by about ε·S·√λ_max(Φ), against its radius √β."""

@@ -1,4 +1,4 @@
-"""The radius of the least-squares set, and the choice of a solver for each class."""
+"""The least-squares set, and the choice of a solver for each class."""
 
 import dataclasses
 from typing import Any, ClassVar, NamedTuple
@@ -10,29 +10,16 @@ from eluderjax import checks, classes, random
 from eluderjax.classes.noise import admitted, assumed_noise, assumed_sd
 from eluderjax.errors import InputError
 from eluderjax.inference.data import Data
-from eluderjax.inference.ellipsoids import check_delta, log_inverse
+from eluderjax.inference.ellipsoids import check_delta
 from eluderjax.inference.finite import finite_table
 from eluderjax.inference.least_squares.finite import FiniteSet
 from eluderjax.inference.least_squares.linear import LinearSet
+from eluderjax.inference.least_squares.radius import class_radius
 from eluderjax.inference.least_squares.smooth import OuterSet, SmoothSet
 from eluderjax.inference.model import class_of, is_linear
 from eluderjax.inference.smooth import SMOOTH, Flat
 from eluderjax.piece import Piece, static
-from eluderjax.protocols import FunctionClass, Observation, Offer, Problem
-
-
-def squared_radius(
-    function_class: FunctionClass, noise_sd: Any, t: Any, delta: Any, alpha: Any
-) -> Array:
-    """β*_t = 8σ² ln(N(α)/δ) + 2αt (8C + √(8σ² ln(4t²/δ))), for any class."""
-    concentration = (
-        8 * noise_sd**2 * (function_class.log_covering_number(alpha) + log_inverse(delta))
-    )
-    if isinstance(function_class, classes.Finite):  # α = 0
-        return concentration
-    low, high = function_class.range()
-    tail = jnp.sqrt(8 * noise_sd**2 * (2 * jnp.log(2.0 * t) + log_inverse(delta)))
-    return concentration + 2 * alpha * t * (8 * (high - low) + tail)
+from eluderjax.protocols import Observation, Offer, Problem
 
 
 class LeastSquaresState(NamedTuple):
@@ -63,6 +50,7 @@ class LeastSquares(Piece):
         function_class: a class, in place of the problem's.
         starts: where bounds are optimised, the points that each starts from.
         steps: the steps from each.
+        beta_scale: a factor on β_t, such as an audit finds. Below 1 it carries no guarantee.
     """
 
     delta: Any = 0.05
@@ -73,6 +61,7 @@ class LeastSquares(Piece):
     function_class: Any = None
     starts: int = static(default=3)
     steps: int = static(default=20)
+    beta_scale: Any = 1.0
 
     _classes: ClassVar[tuple[type, ...]] = (classes.Finite, *SMOOTH)
 
@@ -84,6 +73,7 @@ class LeastSquares(Piece):
             norm_bound=checks.number("norm_bound", self.norm_bound, optional=True),
             noise_sd=checks.number("noise_sd", self.noise_sd, zero=True, optional=True),
             beta=checks.number("beta", self.beta, optional=True),
+            beta_scale=checks.number("beta_scale", self.beta_scale),
             starts=checks.whole("starts", self.starts, most=10**4),
             steps=checks.whole("steps", self.steps, most=10**6),
         )
@@ -129,11 +119,16 @@ class LeastSquares(Piece):
     def squared_radius(self, state: LeastSquaresState) -> Array:
         """β_t for the coming round."""
         if self.beta is not None:
-            return jnp.asarray(self.beta, float)
+            return jnp.asarray(self.beta_scale * self.beta, float)
         finite = isinstance(state.function_class, classes.Finite)  # where σ = 0 is exact
         sd = state.noise.sub_gaussian if finite else assumed_sd(state.noise, None)
         t = (state.rounds + 1).astype(float)
-        return squared_radius(state.function_class, sd, t, self.delta, state.alpha)
+        beta = class_radius(state.function_class, sd, t, self.delta, state.alpha)
+        return jnp.asarray(self.beta_scale * beta, float)
+
+    def squared_distance(self, state: LeastSquaresState, theta: Any) -> Array:
+        """Σ_k (f_θ − f̂)(x_k)², which is at most β_t in the set."""
+        return state.solver.squared_distance(theta)
 
     def width_kind(self, problem: Problem) -> str:
         function_class = class_of(self, problem, *self._classes)

@@ -60,8 +60,11 @@ class FiniteSet(NamedTuple):
 
         return offer.pick(reach(-1)), offer.pick(reach(1))
 
+    def squared_distance(self, theta: Array) -> Array:
+        return jax.lax.dynamic_index_in_dim(self.distances, theta, keepdims=False)
+
     def contains(self, theta: Array, beta: Array) -> Array:
-        return jax.lax.dynamic_index_in_dim(self.distances, theta, keepdims=False) <= beta
+        return self.squared_distance(theta) <= beta
 
     def diagnostics(self, beta: Array) -> dict[str, Array]:
         return {"ruled_out": self.misfits.ruled_out()}

@@ -48,6 +48,9 @@ class LinearSet(NamedTuple):
     def bounds(self, offer: Offer, beta: Array) -> tuple[Array, Array]:
         return self.shape.bounds(offer.features, beta)
 
+    def squared_distance(self, theta: Array) -> Array:
+        return self.shape.squared_distance(theta)
+
     def contains(self, theta: Array, beta: Array) -> Array:
         return self.shape.contains(theta, beta)
 

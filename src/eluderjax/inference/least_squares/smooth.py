@@ -116,6 +116,9 @@ class SmoothSet(NamedTuple):
         link = links.resolve(getattr(self.flat.function_class, "link", "identity"))
         return link.mean(lower), link.mean(upper)
 
+    def squared_distance(self, theta: Any) -> Array:
+        return self.distance(self.flat.ravel(theta))
+
     def contains(self, theta: Any, beta: Array) -> Array:
         vector = self.flat.ravel(theta)
         return (self.distance(vector) <= beta) & self.shape.in_ball(vector)
@@ -166,6 +169,9 @@ class OuterSet(NamedTuple):
     def bounds(self, offer: Offer, beta: Array) -> tuple[Array, Array]:
         lower, upper = map(self._link().mean, self.shape.bounds(offer.features, beta))
         return lower, upper
+
+    def squared_distance(self, theta: Array) -> Array:
+        return self.inner.squared_distance(theta)
 
     def contains(self, theta: Array, beta: Array) -> Array:
         return self.shape.contains(theta, beta)

@@ -21,7 +21,7 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINE = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 _METHODS: dict[str, dict[type, Callable]] = {}
 _LOCK = threading.Lock()
-_HIGHER_LAYERS = ("analysis", "cli", "dimensions", "experiments", "plot", "simulation")
+_HIGHER_LAYERS = ("analysis", "cli", "dimensions", "experiments", "plot", "simulation", "theory")
 
 
 def inlined(function: _Function) -> _Function:

@@ -1,0 +1,96 @@
+"""`eluderjax audit`."""
+
+import contextlib
+import json
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from eluderjax import atomic
+from eluderjax.analysis.escapes import one_line
+from eluderjax.cli import cache
+from eluderjax.errors import InputError, unknown
+from eluderjax.experiments.experiment import Experiment, load
+from eluderjax.simulation.job import named_agents
+from eluderjax.theory.auditing import Hearing, Pairing
+from eluderjax.theory.replay import replay
+from eluderjax.theory.settings import Settings
+
+DATA, PAGE = "audit.json", "audit.html"
+MOST_CASES = 100  # each holds a compiled program
+
+
+class Options(NamedTuple):
+    out: Path | None
+    as_json: bool
+    replay: int | None
+    agent: str | None
+
+
+def audit_experiment(name: str, changes: list[str], options: Options) -> int:
+    """Returns the exit status."""
+    cache.enable()
+    with contextlib.redirect_stdout(sys.stderr):  # a user's piece may print
+        experiment = load(name, changes)
+        for note in experiment.notes:
+            print(note)
+        hearing = _hearing(name, experiment)
+    if options.replay is not None or options.agent is not None:
+        return _replay(hearing, options)
+    folder = experiment.folder(options.out)
+    hearing.require_instances()
+    atomic.prepare_folder(folder)
+    with contextlib.redirect_stdout(sys.stderr):
+        found = hearing.run()
+    data = json.dumps({"experiment": experiment.name} | found.as_dict(), allow_nan=False)
+    print(data if options.as_json else f"{experiment.name}: {found}", flush=True)
+    from eluderjax.plot import audit_page
+
+    for file, content in ((DATA, data + "\n"), (PAGE, audit_page(found, experiment.name))):
+        with atomic.replacing(folder / file) as draft:
+            draft.write_text(content, "utf-8", "backslashreplace")
+    print(f"Wrote {DATA} and {PAGE} in {folder}.", file=sys.stderr)
+    if named := [check for check in found.failures if check.instance is not None]:
+        flags = f"--replay {named[0].instance} --agent {named[0].agent!r}"
+        print(f"To see the first violation round by round, add {flags}.", file=sys.stderr)
+    return int(not found.passed)
+
+
+def _hearing(name: str, experiment: Experiment) -> Hearing:
+    """Each agent at each point of the grid that it differs at."""
+    given, pairings = experiment.arguments, {}
+    grid = given["grid"]
+    for agent in named_agents(given["agents"]):
+        for point in np.ndindex(*grid.shape):
+            env, piece = (grid.pieces(o)[grid.restricted(point, o)] for o in (None, agent))
+            where = one_line(grid.where(point, None, agent))
+            pairings[agent, where] = Pairing(agent, where, env, piece)
+    try:
+        if len(pairings) > MOST_CASES:
+            raise InputError(
+                f"its agents and grid points make {len(pairings):,} audits, past the limit of "
+                f"{MOST_CASES}. Shorten the grid, or drop it with --set grid=."
+            )
+        shared = {k: given[k] for k in ("horizon", "instances", "seed", "dtype") if k in given}
+        return Hearing([*pairings.values()], Settings(**shared, **experiment.audit), progress=True)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _replay(hearing: Hearing, options: Options) -> int:
+    if options.replay is None:
+        raise InputError("--agent chooses whom to replay, so it needs --replay INSTANCE.")
+    names = list(hearing.cases)
+    if options.agent is None and len(names) > 1:
+        raise InputError(f"--replay needs --agent, which is one of: {', '.join(names)}.")
+    if (agent := options.agent or names[0]) not in names:
+        raise unknown("agent", agent, names)
+    with contextlib.redirect_stdout(sys.stderr):
+        rounds = replay(hearing.prepare(agent).runner, None, options.replay, None).reset_index()
+    if options.as_json:
+        print(f'{{"rounds": {rounds.to_json(orient="records", double_precision=15)}}}')
+    else:
+        print(rounds.to_csv(index=False, float_format="%.9g", lineterminator="\n"), end="")
+    return 0

@@ -1,0 +1,35 @@
+"""The regret bound and each link of its proof: as functions, and checked on real trajectories."""
+
+from eluderjax.theory.auditing import assert_holds, audit
+from eluderjax.theory.bounds import (
+    asymptotic_squared_radius,
+    best_alpha,
+    eluder_bound,
+    finite_regret_bound,
+    glm_regret_bound,
+    linear_regret_bound,
+    potential_bound,
+    regret_bound,
+    squared_radius,
+    wide_rounds_bound,
+    width_sum_bound,
+)
+from eluderjax.theory.report import Audit, Check
+
+__all__ = [
+    "Audit",
+    "Check",
+    "assert_holds",
+    "asymptotic_squared_radius",
+    "audit",
+    "best_alpha",
+    "eluder_bound",
+    "finite_regret_bound",
+    "glm_regret_bound",
+    "linear_regret_bound",
+    "potential_bound",
+    "regret_bound",
+    "squared_radius",
+    "wide_rounds_bound",
+    "width_sum_bound",
+]

@@ -1,0 +1,235 @@
+"""An agent that passes everything on to the audited one, knows the truth, and keeps a ledger.
+
+So an audit runs on the simulator's JAX path, and the agent meets the draws that `simulate` gives.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from eluderjax import classes, random
+from eluderjax.agents.optimism import Optimist
+from eluderjax.dimensions.balls import SMOOTH
+from eluderjax.errors import InputError
+from eluderjax.factor import Factor
+from eluderjax.inference import LeastSquares
+from eluderjax.inference.least_squares.smooth import OuterSet
+from eluderjax.inference.smooth import Flat
+from eluderjax.piece import Piece, static
+from eluderjax.protocols import Observation, Offer, Problem
+from eluderjax.simulation.episode import checked_choice
+from eluderjax.theory import survey, terms
+from eluderjax.theory.ledger import HIDDEN, Ledger
+from eluderjax.theory.terms import Limits, Round, View
+
+OWN_KEY = 2**30  # the observer's draws fold in numbers from here, where no agent's are
+
+
+class Truth:
+    """What is fixed for one instance. It is no pytree, so a state carries it along unchanged."""
+
+    def __init__(self, env: Any, instance: Any, problem: Problem) -> None:
+        self.env, self.instance, self.problem = env, instance, problem
+        self.theta = getattr(instance, "theta", None)
+        self.rival: Callable[[Observation], Any] = lambda observation: 0.0
+
+
+class Exposed(Piece):
+    """An environment that tells its agent the `Truth`."""
+
+    env: Any
+
+    def problem(self, instance: Any, horizon: int) -> Truth:
+        return Truth(self.env, instance, self.env.problem(instance, horizon))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("draw", "offer", "mean_rewards", "reward", "repeats", "static_offer"):
+            return getattr(self.env, name)
+        raise AttributeError(name)
+
+
+class State(NamedTuple):
+    agent: Any
+    stand_in: Any  # the state of the set that stands in for the agent's
+    factors: dict[str, Factor]
+    entries: dict[str, Array]  # of the ledger
+    truth: Truth
+
+
+class Pending(NamedTuple):
+    """Between the choice and the reward."""
+
+    state: State
+    played: Round
+    view: View | None
+
+
+class Entries(Piece):
+    """The record of an audit: the ledger as one vector, in the order of its names."""
+
+    def __call__(self, state: State) -> Array:
+        return jnp.concatenate([entry.ravel() for entry in shown(state.entries).values()])
+
+
+def shown(entries: dict[str, Any]) -> dict[str, Any]:
+    return {name: entries[name] for name in sorted(entries) if not name.startswith(HIDDEN)}
+
+
+class Observer(Piece):
+    """`watched` names what is computed: "noise", "matching", "set", "membership", "distance",
+    "widths", "features", "potential" and "information"."""
+
+    agent: Any
+    stand_in: Any
+    limits: Limits
+    watched: frozenset[str] = static()
+    sampling: bool = static()
+    attained: bool = static()  # whether the set's bounds are only values that its members attain
+
+    def init(self, truth: Truth, key: Array) -> State:
+        problem, factors, beside = truth.problem, {}, ()
+        if "noise" in self.watched:
+            truth.rival = _rival(truth, self.limits, random.fold(key, OWN_KEY))
+        if self.stand_in is not None:
+            beside = self.stand_in.init(problem, random.fold(key, OWN_KEY + 1))
+        offer = jax.eval_shape(lambda: truth.env.offer(truth.instance, jnp.int32(1), key))
+        if "potential" in self.watched:
+            x = jax.eval_shape(lambda o: survey.features_of(problem.function_class, *o[:2]), offer)
+            dim = x.shape[1]
+            factors["design"] = Factor.start(
+                self.limits.regularization**0.5 * jnp.eye(dim, dim + 1)
+            )
+        if "information" in self.watched:
+            factors["belief"] = problem.prior.factor()
+        shapes = jax.eval_shape(lambda offer: self._first_entries(truth, factors, offer), offer)
+        entries = {name: jnp.zeros(entry.shape) for name, entry in shapes.items()}
+        return State(self.agent.init(problem, key), beside, factors, entries, truth)
+
+    def act(self, state: State, offer: Offer, key: Array) -> tuple[Any, Any]:
+        chosen = self.agent.act(state.agent, offer, key)
+        row, after = checked_choice(self.agent, chosen)
+        means = jnp.asarray(state.truth.env.mean_rewards(state.truth.instance, offer), float)
+        best = random.argmax(random.fold(key, OWN_KEY), means, offer.mask)
+        first = jnp.argmax(jnp.where(offer.mask, means, -jnp.inf)) if self.sampling else best
+        played = Round(offer, means, jnp.stack([row, best, first.astype(jnp.int32)]), None)  # type: ignore[arg-type]
+        view = self._view(state, played) if "set" in self.watched else None
+        return row, Pending(state._replace(agent=after), played, view)
+
+    def update(self, pending: Pending, observation: Observation, key: Array) -> State:
+        state, played = pending.state, pending.played._replace(observation=observation)
+        entries, factors = self._enter(
+            state.entries, state.factors, state.truth, played, pending.view
+        )
+        beside = state.stand_in
+        if self.stand_in is not None:
+            beside = self.stand_in.update(beside, observation, random.fold(key, OWN_KEY))
+        after = self.agent.update(state.agent, observation, key)
+        return State(after, beside, factors, entries, state.truth)
+
+    def _view(self, state: State, played: Round) -> View:
+        offer, means, rows = played[:3]
+        if self.stand_in is not None:  # only three rows count, and bounds can be dear
+            holder, belief = self.stand_in, state.stand_in
+            offer, means, rows = _rows(offer, rows), means[rows], jnp.arange(3)
+            lower, upper = holder.bounds(belief, offer)
+        else:
+            lower, upper = _checked_bounds(self.agent, self.agent.bounds(state.agent, offer), means)
+            ruled = isinstance(self.agent, Optimist)
+            holder, belief = state.agent[:2] if ruled else (self.agent, state.agent)
+        slack = terms.tolerance() * jnp.max(jnp.where(offer.mask, jnp.abs(means), 0))
+        covers = jnp.all((lower - slack <= means) & (means <= upper + slack) | ~offer.mask)
+        inside, beta, distance, width = True, 0.0, 0.0, (upper - lower)[rows[0]]
+        if "membership" in self.watched:
+            inside = holder.contains(belief, state.truth.theta)
+        if self.watched & {"widths", "distance"}:
+            beta = holder.squared_radius(belief)
+        if "distance" in self.watched:
+            distance = holder.squared_distance(belief, state.truth.theta)
+        outer = isinstance(holder, LeastSquares) and isinstance(belief.solver, OuterSet)
+        if outer and "widths" in self.watched:
+            least, most = belief.solver.inner.bounds(_rows(offer, rows[:1]), beta)
+            width = (most - least)[0]
+        numbers = (jnp.asarray(value, float) for value in (width, beta, distance))
+        flags = covers | self.attained, jnp.asarray(inside, bool)
+        return View(lower[rows], upper[rows], *flags, *numbers)
+
+    def _first_entries(self, truth: Truth, factors: dict, offer: Offer) -> dict[str, Array]:
+        """Entries of the right shapes, without tracing the agent."""
+        three, flag, zero = jnp.zeros(3), jnp.array(True), jnp.zeros(())
+        observation = Observation(offer.ids[0], offer.features[0], zero)
+        played = Round(offer, jnp.zeros(len(offer.mask)), three.astype(jnp.int32), observation)
+        view = View(three, three, flag, flag, zero, zero, zero) if "set" in self.watched else None
+        return self._enter({}, factors, truth, played, view)[0]
+
+    def _enter(
+        self, before: dict, factors: dict, truth: Truth, played: Round, view: View | None
+    ) -> tuple[dict[str, Array], dict[str, Factor]]:
+        ledger, limits, problem, factors = Ledger(before), self.limits, truth.problem, dict(factors)
+        offer, means, rows, observation = played
+        ledger.note("action", observation.id)
+        ledger.note("best_action", jnp.asarray(offer.ids)[rows[1]])
+        ledger.note("reward", observation.reward)
+        ledger.note("mean", means[rows[0]])
+        ledger.add("regret", played.gap)
+        legal = (rows[0] >= 0) & (rows[0] < len(means)) & jnp.asarray(offer.mask)[rows[0]]
+        sound = legal & jnp.isfinite(played.error + played.gap)
+        x = survey.features_of(problem.function_class, observation.id, observation.features)
+        if not getattr(truth.env, "static_offer", False):  # else the survey has seen it
+            ledger.peak("strayed", survey.beyond(means, offer.mask, limits.low, limits.high))
+            ledger.peak("longest", 0.0 if x is None else jnp.linalg.norm(x))
+        if "noise" in self.watched:
+            terms.concentration(ledger, played, truth.rival(observation), problem.noise, limits)
+        if "matching" in self.watched:
+            fixed = problem.actions
+            terms.matching(ledger, played, None if fixed is None else len(fixed))
+        if view is not None:
+            sound &= ~jnp.any(jnp.isnan(view.lower) | jnp.isnan(view.upper)) & (view.beta >= 0)
+            terms.regret(ledger, played, view, limits, sampling=self.sampling)
+            if "widths" in self.watched:
+                terms.widths(ledger, view, limits)
+            if "distance" in self.watched:
+                ledger.peak("reach", view.distance / view.beta)
+        if "features" in self.watched:
+            ledger.note("features", observation.features)
+        if "potential" in self.watched and x is not None:
+            factors["design"] = terms.potential(ledger, factors["design"], x, limits.regularization)
+        if "information" in self.watched:
+            given = played, problem.noise.sd, problem.prior.factor()
+            factors["belief"] = terms.information(ledger, factors["belief"], *given)
+        ledger.claim("finite_values", ~sound, 0.0)
+        return ledger.entries, factors
+
+
+def _rows(offer: Offer, rows: Array) -> Offer:
+    return Offer(*(jnp.asarray(part)[rows] for part in offer))
+
+
+def _checked_bounds(agent: Any, result: Any, means: Array) -> tuple[Array, Array]:
+    if isinstance(result, tuple | list) and [*map(jnp.shape, result)] == [means.shape] * 2:
+        return jnp.asarray(result[0], float), jnp.asarray(result[1], float)
+    raise InputError(
+        f"{type(agent).__name__}'s `bounds` must return the lower and the upper bounds, each of "
+        f"shape {means.shape}."
+    )
+
+
+def _rival(truth: Truth, limits: Limits, key: Array) -> Callable[[Observation], Any]:
+    """The fixed f of the lemmas on concentration: a random member of the class, or a constant."""
+    function_class = truth.problem.function_class
+    if isinstance(function_class, classes.Finite):
+        table = jnp.asarray(function_class.table, float)
+        row = random.below(random.bits(key), max(len(table) - 1, 1))
+        own = 0 if truth.theta is None else truth.theta
+        values = table[(own + 1 + row) % len(table)]
+        return lambda observation: values[observation.id]
+    if isinstance(function_class, SMOOTH):
+        flat = Flat(function_class)
+        normals = random.normal(key, (flat.size,))
+        length = function_class.norm_bound * random.uniform(random.fold(key, 0))
+        theta = length * normals / jnp.linalg.norm(normals)
+        return lambda observation: flat.predict(theta, observation.features[None])[0]
+    middle = jnp.nan_to_num((limits.low + limits.high) / 2)
+    return lambda observation: middle

@@ -1,0 +1,140 @@
+"""Playing a subject under the observer, and reading the ledgers back."""
+
+import concurrent.futures
+import dataclasses
+import itertools
+import math
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from eluderjax import classes, random
+from eluderjax.kernels.cores import core_count
+from eluderjax.simulation import episode, memory
+from eluderjax.simulation.jax_path import JaxPlayer, Programs, precision
+from eluderjax.simulation.progress import bar
+from eluderjax.simulation.workers import POLL_SECONDS
+from eluderjax.theory.catalogue import RESULTS, SAMPLING, STEPS
+from eluderjax.theory.observer import Entries, Exposed, Observer, shown
+from eluderjax.theory.scales import Scales
+from eluderjax.theory.subject import Subject
+from eluderjax.theory.terms import Limits
+
+POINTS = 24  # of the mean curves
+Columns = dict[str, np.ndarray]
+
+
+class Played(NamedTuple):
+    final: Columns  # each [instances, ...], at the horizon
+    curves: Columns  # each [points, ...]: means over the sound instances
+
+
+class Runner:
+    """All its runs share one compiled program, so a replay gives the audit's own bits."""
+
+    def __init__(
+        self, subject: Subject, names: Collection[str], scales: Scales | None, progress: bool
+    ) -> None:
+        self.subject, self.scales, self._progress = subject, scales, progress
+        settings, self.watched = subject.settings, _watched(subject, names)
+        self._env, self._programs = Exposed(subject.env), Programs()
+        sees_set = "set" in self.watched
+        self._observer = Observer(
+            subject.agent,
+            subject.holder if subject.stand_in and sees_set else None,
+            _limits(subject, scales),
+            self.watched,
+            subject.claim == SAMPLING,
+            sees_set and subject.width_kind == "lower bound",
+        )
+        self._points = np.unique(np.geomspace(1, settings.horizon, POINTS).round().astype(int))
+        self.span = self._player(self._points).span  # which also finds the faults of a user's piece
+        with precision(settings.dtype):
+            shapes = jax.eval_shape(self._first_entries, random.key(0))
+        self._shapes = {name: entry.shape for name, entry in shown(shapes).items()}
+
+    def play(self, first: int, count: int, multiple: float | None = None) -> Played:
+        """`first` is a multiple of `span`. With `multiple`, the set has that multiple of β*."""
+        label = self.subject.name + ("" if multiple is None else f", {multiple:.3g} β*")
+        total: Any = 0.0
+        finals, sound = [], 0
+        for block in self._blocks(self._player(self._points, multiple), first, count, label):
+            finals.append(block[:, -1].astype(float))
+            good = self._columns(finals[-1])["finite_values.first"] == 0
+            total, sound = total + block[good].sum(0, dtype=float), sound + good.sum()
+        return Played(self._columns(np.concatenate(finals)), self._columns(total / max(sound, 1)))
+
+    def trace(self, instances: range, rounds: range) -> Columns:
+        """These instances' entries after each of these rounds: [instances, rounds, ...]."""
+        player = self._player(np.array(rounds))
+        first = instances.start - instances.start % player.block_size
+        blocks = self._blocks(player, first, instances.stop - first, None)
+        return self._columns(np.concatenate([*blocks])[instances.start - first :].astype(float))
+
+    def _first_entries(self, key: random.Key) -> dict[str, Any]:
+        truth = self._env.problem(episode.draw(self._env, key), self.subject.settings.horizon)
+        return self._observer.init(truth, random.stream(key, 0, random.Stream.INIT)).entries
+
+    def _columns(self, values: np.ndarray) -> Columns:
+        ends = np.cumsum([math.prod(shape) for shape in self._shapes.values()])
+        parts = zip(self._shapes.items(), np.split(values, ends[:-1], axis=-1), strict=True)
+        return {name: part.reshape(values.shape[:-1] + shape) for (name, shape), part in parts}
+
+    def _player(self, rounds: np.ndarray, multiple: float | None = None) -> JaxPlayer:
+        observer, settings = self._observer, self.subject.settings
+        if multiple is not None:
+            agent, stand_in = self.subject.scaled(multiple)
+            observer = dataclasses.replace(observer, agent=agent, stand_in=stand_in)
+        given = settings.seed, rounds, {"entries": Entries()}, settings.dtype, None, self._programs
+        return JaxPlayer(self._env, observer, *given, slots=POINTS, horizon=settings.horizon)
+
+    def _blocks(
+        self, player: JaxPlayer, first: int, count: int, label: str | None
+    ) -> Iterator[np.ndarray]:
+        """Each block's records, in order. The calling thread stays free to hear Ctrl-C."""
+        threads = memory.fitting_threads(player.workers or core_count(), player.block_bytes + 1, 0)
+        starts, end = iter(range(first, first + count, player.span)), first + count
+        pool = concurrent.futures.ThreadPoolExecutor(threads, "eluderjax")
+        line: list[concurrent.futures.Future] = []
+        try:
+            steps = count * self.subject.settings.horizon
+            with bar(label or "", steps, self._progress and label is not None) as report:
+                player.compile()
+                while line := line + [
+                    pool.submit(player.play, at, min(player.span, end - at))
+                    for at in itertools.islice(starts, 2 * threads - len(line))
+                ]:
+                    if concurrent.futures.wait(line[:1], POLL_SECONDS).done:
+                        yield line.pop(0).result().records["entries"]
+                    report(player.steps_done())
+        finally:
+            player.stop()
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _watched(subject: Subject, names: Collection[str]) -> frozenset[str]:
+    """What the observer must compute for these results."""
+    needs = {need for name in names for need in RESULTS[name].needs}
+    tunable = subject.scalable and subject.settings.calibrate and subject.facts.noise_sd > 0
+    linear = isinstance(subject.function_class, classes.Linear)
+    wanted = {
+        "noise": any(RESULTS[name].needs[:1] == ("noise",) for name in names),
+        "matching": "probability_matching" in names,
+        "set": "set" in needs,
+        "membership": "set" in needs and subject.tests_membership,
+        "distance": "coverage" in names and tunable,
+        "widths": "form" in needs,
+        "features": linear and any(name in STEPS for name in names),
+        "potential": "features" in needs,
+        "information": "gaussian" in needs,
+    }
+    return frozenset(name for name, needed in wanted.items() if needed)
+
+
+def _limits(subject: Subject, scales: Scales | None) -> Limits:
+    facts, settings = subject.facts, subject.settings
+    ends = (facts.low, facts.high) if np.isfinite(facts.span) else (-math.inf, math.inf)
+    rest = (np.ones(1), np.ones(1), 1.0, 1.0, 0.0) if scales is None else scales[:5]
+    return Limits(settings.delta, subject.alpha, *ends, subject.regularization, *rest)

@@ -1,0 +1,47 @@
+"""The tests behind the verdicts that rest on chance."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+LEAST_DRAWS = 100  # below this, a test in standard errors cannot be trusted
+
+
+def binomial(events: int, trials: int, rate: float) -> float:
+    """The exact probability of so many events or more."""
+    return 1.0 if events == 0 else float(special.betainc(events, trials - events + 1, rate))
+
+
+def trials_needed(rate: float, level: float) -> int:
+    """Enough to expect one event at the promised rate, and for a test at `level` to reject."""
+    return max(math.ceil((1 - 1e-9) / rate), math.floor(math.log(level) / math.log(rate)) + 1)
+
+
+class MeanTest(NamedTuple):
+    stderr: float
+    p_value: float
+
+
+def mean_excess(
+    differences: np.ndarray, slack: float, *, two_sided: bool, most_sd: float = math.inf
+) -> MeanTest:
+    """Test that the mean is 0, or at most 0, give or take `slack`.
+
+    Skewness makes Student's statistic overstate one tail. So the smaller of it and its correction
+    by Hall (1992) counts. `most_sd` bounds the spread if the claim is true: a fault that blows the
+    spread up cannot then hide behind its own standard error.
+    """
+    count, mean = len(differences), float(differences.mean())
+    excess = max((abs(mean) if two_sided else mean) - slack, 0.0)
+    sd = float(differences.std(ddof=1))
+    stderr = min(sd, most_sd) / math.sqrt(count)
+    if excess == 0 or stderr == 0:
+        return MeanTest(stderr, float(excess == 0))
+    score = excess / stderr
+    if sd <= most_sd:
+        skew = math.copysign(1, mean) * float(np.mean(((differences - mean) / sd) ** 3))
+        bend = skew / (3 * math.sqrt(count))
+        score = min(score, score + bend * score**2 + bend**2 * score**3 / 3 + bend / 2)
+    return MeanTest(stderr, min((1 + two_sided) * float(special.stdtr(count - 1, -score)), 1.0))
