@@ -149,7 +149,7 @@ def _promise(subject: Subject) -> str | None:
     holder, problem = subject.holder, subject.facts.problem
     name = type(holder).__name__
     if type(holder).__module__.startswith("eluderjax.") and not subject.is_ball:
-        constant = any(subject.setting(key) is not None for key in ("radius", "beta"))
+        constant = any(vars(holder).get(key) is not None for key in ("radius", "beta"))
         if constant or subject.setting("delta") is None:
             return f"{name} promises no rate with these settings"
         if isinstance(holder, inference.RidgeEllipsoid) and not is_linear(problem.function_class):
@@ -199,6 +199,8 @@ def _radius(subject: Subject) -> str | None:
     most = 0.5 / subject.settings.horizon
     if subject.setting("beta") is not None or (subject.setting("beta_scale") or 1) < 1:
         return "the set's radius is not β*"
+    if subject.claim != SAMPLING and subject.width_kind == "upper bound":
+        return "the agent is optimistic on a larger set than the least-squares one"
     # Thompson sampling does not play by the set, so its bound may take any δ.
     if subject.delta > most * (1 + 1e-9) and not (subject.stand_in and subject.claim == SAMPLING):
         return f"δ = {subject.delta:g} is above 1/(2T) = {most:g}"

@@ -167,7 +167,7 @@ def glm_regret_bound(
     delta, steepest = _small_delta(delta, horizon), reach * _slopes(slopes)[1]
     if alpha is None:
         alpha = best_alpha(horizon, dim, noise_sd, delta, steepest, span)
-    elif not checks.traced(alpha) and np.any(np.asarray(alpha) == 0):
+    elif not checks.traced(alpha) and np.any(_real("alpha", alpha) <= 0):
         raise InputError("alpha must be positive, since an infinite class has no finite 0-cover.")
     _, alpha, sd = _numbers(alpha=alpha, noise_sd=noise_sd)
     with np.errstate(divide="ignore"):  # the best α is 0 without noise, where ln N does not count
@@ -222,13 +222,17 @@ def _numbers(**named: Any) -> tuple[Any, ...]:
     return checks.namespace(found), *found
 
 
-def _checked(name: str, value: Any) -> Any:
+def _real(name: str, value: Any) -> np.ndarray:
     try:
         if value is None or np.asarray(value).dtype.kind not in "iufO":
             raise TypeError
-        value = np.asarray(value, float)
+        return np.asarray(value, float)
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be a number or an array of them, not {value!r}.") from None
+
+
+def _checked(name: str, value: Any) -> Any:
+    value = _real(name, value)
     good, wanted = value >= 0, "zero or positive"
     if name in _AT_LEAST_ONE:
         good, wanted = value >= 1, "at least 1"

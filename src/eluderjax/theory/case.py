@@ -20,7 +20,7 @@ class Case:
 
     def __init__(self, subject: Subject) -> None:
         self.subject, self._reasons = subject, assumptions.examine(subject)
-        self.names = [name for name in subject.settings.only if not self._obstacle(name)]
+        self.names = [name for name in subject.settings.only if not self.obstacle(name)]
         self.tested = [name for name in self.names if kind_of(name, subject.claim) != PATH]
 
     def require_instances(self, level: float) -> None:
@@ -77,7 +77,8 @@ class Case:
             notes=self._notes(judge),
         )
 
-    def _obstacle(self, name: str) -> str | None:
+    def obstacle(self, name: str) -> str | None:
+        """Why this result does not apply."""
         reason = assumptions.obstacle(name, self.subject, self._reasons)
         by_rate = kind_of(name, self.subject.claim) == PROBABILITY
         if by_rate and not reason and promised_rate(name, self.subject) >= 1:
@@ -99,7 +100,7 @@ class Case:
         traced: dict[str, Check] = {}
         subject, checks = self.subject, {}
         for name in subject.settings.only:
-            reason = self._obstacle(name)
+            reason = self.obstacle(name)
             if name != "finite_values" and not judge.sound.any():
                 reason = reason or "every instance met a value that is not finite"
             if reason:

@@ -74,7 +74,7 @@ RESULTS = {
     "probability_matching": Result(
         EXPECTATION,
         EXACT_SAMPLING,
-        "E Σ_t h_t(A_t) = E Σ_t h_t(A*_t), where h_t(a) is how like the past plays a is",
+        "E Σ_t h_t(A_t) = E Σ_t h_t(A*_t), where h_t(a) is how like A_{t−1} the action a is",
         "the mean likeness of the played action, and of the best one",
     ),
     "decomposition": Result(

@@ -90,6 +90,8 @@ def split(
     subject, scales = runner.subject, runner.scales
     if not {"regret_against_width", "width_sum"} <= holding or scales is None:
         return None
+    if subject.width_kind == "upper bound":  # the two checks then rest on different widths
+        return None
     regret, widths = float(judge.mean("regret")), float(judge.mean("allowance"))
     name = "regret_bound" if "regret_bound" in holding else "width_sum"
     closed, bound = (checks[key].right or math.inf for key in ("width_sum", name))

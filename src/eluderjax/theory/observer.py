@@ -177,14 +177,14 @@ class Observer(Piece):
         legal = (rows[0] >= 0) & (rows[0] < len(means)) & jnp.asarray(offer.mask)[rows[0]]
         sound = legal & jnp.isfinite(played.error + played.gap)
         x = survey.features_of(problem.function_class, observation.id, observation.features)
-        if not getattr(truth.env, "static_offer", False):  # else the survey has seen it
+        if not (steady := getattr(truth.env, "static_offer", False)):  # else the survey has seen it
             ledger.peak("strayed", survey.beyond(means, offer.mask, limits.low, limits.high))
             ledger.peak("longest", 0.0 if x is None else jnp.linalg.norm(x))
         if "noise" in self.watched:
             terms.concentration(ledger, played, truth.rival(observation), problem.noise, limits)
         if "matching" in self.watched:
-            fixed = problem.actions
-            terms.matching(ledger, played, None if fixed is None else len(fixed))
+            numbered = isinstance(problem.function_class, classes.Finite | classes.Arms)
+            terms.matching(ledger, played, by_features=not (steady or numbered))
         if view is not None:
             sound &= ~jnp.any(jnp.isnan(view.lower) | jnp.isnan(view.upper)) & (view.beta >= 0)
             terms.regret(ledger, played, view, limits, sampling=self.sampling)

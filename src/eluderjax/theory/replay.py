@@ -49,4 +49,6 @@ def replay(
             k = closest(left[row], right[row])
             left, right = left[:, k], right[:, k]
         columns |= {"left": left, "right": right}
+    elif check and check.name == "information_gain" and "gains" in trace:
+        columns |= {"left": trace["information"], "right": trace["gains"]}
     return pd.DataFrame(columns).set_index("round")

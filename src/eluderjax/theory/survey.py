@@ -15,9 +15,8 @@ from eluderjax.errors import InputError
 from eluderjax.protocols import Problem
 from eluderjax.simulation import episode
 from eluderjax.simulation.boxes import box, unbox
-from eluderjax.simulation.rollout import instance
 
-BATCH = 8  # an instance may hold a whole table
+BATCH = 16  # an instance may hold a whole table
 
 
 class Facts(NamedTuple):
@@ -43,9 +42,12 @@ class Facts(NamedTuple):
 def survey(env: Any, horizon: int, instances: int, seed: int) -> Facts:
     """It sees each instance's first offer. The audit watches the later ones."""
     numbers = np.arange(0, instances, episode.repeats_of(env), dtype=np.uint32)
-    found = _measure(box(env), random.hash_seed(seed), numbers, horizon)
-    most = {name: float(np.max(values)) for name, values in found.items()}
-    first = instance(env, random.key(seed))
+    batches = np.pad(numbers, (0, -len(numbers) % BATCH), mode="edge").reshape(-1, BATCH)
+    given = jax.device_put((box(env), random.hash_seed(seed)))
+    most, first = _measure(*given, batches[0], horizon)
+    for batch in batches[1:]:
+        most = jax.tree.map(np.maximum, most, _measure(*given, batch, horizon)[0])
+    most, first = {name: float(value) for name, value in most.items()}, unbox(first)
     problem = env.problem(first, horizon)
     if not isinstance(problem, Problem):
         raise InputError(f"an audit needs a protocols.Problem, not {type(problem).__name__}.")
@@ -86,10 +88,11 @@ def beyond(means: Array, mask: Array, low: Any, high: Any) -> Array:
 
 
 @functools.partial(jax.jit, static_argnames="horizon")
-def _measure(boxed: Any, seed: Array, numbers: Array, horizon: int) -> dict[str, Array]:
+def _measure(boxed: Any, seed: Array, numbers: Array, horizon: int) -> tuple[Any, Any]:
+    """The largest of each measure over these instances, and the first instance."""
     env = unbox(boxed)
 
-    def measure(number: Array) -> dict[str, Array]:
+    def measure(number: Array) -> tuple[dict[str, Array], Any]:
         key = random.Key(seed, number)
         truth = episode.draw(env, key)
         problem, theta = env.problem(truth, horizon), getattr(truth, "theta", None)
@@ -118,10 +121,10 @@ def _measure(boxed: Any, seed: Array, numbers: Array, horizon: int) -> dict[str,
             "strayed": beyond(means, offer.mask, low, high),
             "longest": jnp.max(jnp.where(offer.mask, lengths, 0)),
         }
-        return {name: jnp.asarray(value, float) for name, value in found.items()}
+        return {name: jnp.asarray(value, float) for name, value in found.items()}, box(truth)
 
-    padded = jnp.pad(numbers, (0, -len(numbers) % BATCH), mode="edge")
-    return jax.lax.map(measure, padded, batch_size=BATCH)
+    found, truths = jax.vmap(measure)(numbers)
+    return jax.tree.map(jnp.max, found), jax.tree.map(lambda leaf: leaf[0], truths)
 
 
 def _shares_table(env: Any, horizon: int) -> bool:

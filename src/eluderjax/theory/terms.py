@@ -103,21 +103,21 @@ def _log_mgf(noise: Any, pull: Array, mean: Array) -> Array:
     return pull**2 / 2
 
 
-def matching(ledger: Ledger, played: Round, actions: int | None) -> None:
-    """An action's likeness to the past is its share of the plays or, without fixed `actions`, its
-    inner product with their mean. A posterior that is too narrow favours familiar actions."""
-    name, offer = HIDDEN + "past", played.offer
-    past = ledger.last(name)
-    if actions is None:
-        likeness = jnp.sum(past * offer.features[played.rows], axis=1)
-        ledger.count(name, played.observation.features)
+def matching(ledger: Ledger, played: Round, *, by_features: bool) -> None:
+    """An action is like the last one if it is the same or, `by_features`, by their inner product.
+
+    A posterior that is too narrow repeats itself more often than it is right. Weights of 1/√t
+    show that best, since late rounds mostly tell again what their instance has told.
+    """
+    name, offer = HIDDEN + "last", played.offer
+    if by_features:
+        likeness = jnp.sum(ledger.last(name) * jnp.asarray(offer.features)[played.rows], axis=1)
+        ledger.note(name, played.observation.features)
     else:
-        likeness = (past + jnp.zeros(actions))[jnp.asarray(offer.ids)[played.rows]]
-        ledger.count(name, jnp.arange(actions) == played.observation.id)
-    # Early rounds weigh more: late ones mostly repeat what their instance has already shown.
-    weight = 1 / jnp.maximum(ledger.t - 1, 1)
-    ledger.add("likeness", likeness * weight**2)
-    ledger.add("weight", jnp.where(ledger.t > 1, weight, 0))
+        likeness = jnp.asarray(offer.ids)[played.rows] == ledger.last("action")
+    weight = jnp.where(ledger.t > 1, jnp.maximum(ledger.t - 1, 1) ** -0.5, 0)
+    ledger.add("likeness", weight * likeness)
+    ledger.add("weight", weight)
 
 
 def regret(ledger: Ledger, played: Round, view: View, limits: Limits, *, sampling: bool) -> None:
