@@ -6,6 +6,7 @@ Prints Markdown. The exit status is 1 if a target is missed or two sides' regret
 import argparse
 import sys
 
+import audit_runs
 import class_runs
 import dimension_runs
 import jax
@@ -109,7 +110,7 @@ def shapes(heats: int) -> None:
 
 def main() -> None:
     linear = (baseline, loops, scaling, command, memory, shapes)
-    others = (*class_runs.PARTS, *sweep_runs.PARTS, *dimension_runs.PARTS)
+    others = (*class_runs.PARTS, *sweep_runs.PARTS, *dimension_runs.PARTS, *audit_runs.PARTS)
     parts = {part.__name__: part for part in (*linear, *others)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -9,12 +9,14 @@ import eluderjax as ej
 
 
 class Loud(ej.environments.Finite):
-    """Its noise is `factor` times what it tells the agent."""
+    """Its noise is `factor` times what it tells the agent, and a share is `lost` to NaN."""
 
     factor: float = 10.0
+    lost: float = 0.0
 
     def reward(self, instance, action, mean, key):
-        return mean + self.factor * self.noise_sd * ej.random.normal(key)
+        paid = mean + self.factor * self.noise_sd * ej.random.normal(key)
+        return jnp.where(ej.random.uniform(ej.random.fold(key, 0)) < self.lost, jnp.nan, paid)
 
 
 class Narrow(ej.inference.GaussianPosterior):
@@ -66,14 +68,6 @@ class Timid:
 
     def bounds(self, state, offer):
         return self.inner.bounds(state, offer)
-
-
-class Leaky(ej.environments.Finite):
-    """One reward in a thousand is NaN."""
-
-    def reward(self, instance, action, mean, key):
-        lost = ej.random.uniform(ej.random.fold(key, 0)) < 1e-3
-        return jnp.where(lost, jnp.nan, super().reward(instance, action, mean, key))
 
 
 class Growing(ej.environments.Linear):

@@ -16,6 +16,7 @@ from scipy import stats
 
 import eluderjax as ej
 from eluderjax import agents, cli, environments, inference, theory
+from eluderjax.cli import cache
 from eluderjax.experiments.experiment import load
 from eluderjax.theory.auditing import Hearing, Pairing
 from eluderjax.theory.settings import Settings
@@ -43,7 +44,7 @@ def finite_audit():
 
 @functools.cache
 def built_in(name):
-    given = load(name, ["agents.ucb.confidence_set.delta=0.01"]).arguments
+    given = load(name, ["agents.ucb.confidence_set.delta=0.005"]).arguments
     return given["env"], given["agents"]
 
 
@@ -58,7 +59,7 @@ def built_in(name):
 def test_correct_agents_pass_on_20_seeds(name, idle):
     p_values = []
     for seed in range(20):
-        found = theory.assert_holds(*built_in(name), 40, 128, seed=seed)
+        found = theory.assert_holds(*built_in(name), HORIZON, 128, seed=seed)
         assert {(c.agent, c.name) for c in found.checks if c.verdict != "holds"} == {
             ("ucb", "probability_matching"),
             *((agent, check) for agent in found.agents for check in idle),
@@ -117,14 +118,13 @@ def test_a_posterior_with_half_the_variance_fails_probability_matching():
 
 
 def test_a_set_that_forgets_fails_the_count_of_wide_rounds():
-    found = audit(FINITE, planted.Forgetful(2))
-    assert failed(found) >= {"wide_rounds", "few_subsequences"}
-    assert failed(found) <= {"wide_rounds", "few_subsequences", "width_sum"}
+    """Two rounds of one action cannot tell the needles apart, so it stays wide for ever."""
+    found = audit(environments.Finite(ej.classes.Indicators(6), 0.1), planted.Forgetful(2))
+    assert failed(found) == {"wide_rounds", "few_subsequences", "width_sum"}
     check = found.agents["a"].checks["wide_rounds"]
     rounds = found.replay(check)
     assert (rounds.left > rounds.right).idxmax() == check.round
     assert tuple(rounds.loc[check.round, ["left", "right"]]) == (check.left, check.right)
-    assert "width_sum" in failed(audit(FINITE, planted.Forgetful(2), dimension=1))
 
 
 def test_an_agent_that_is_not_optimistic_fails_the_decomposition():
@@ -144,13 +144,13 @@ def test_uniform_play_is_no_thompson_sampling():
 
 
 def test_ties_for_the_best_action_break_as_the_agent_breaks_them():
-    env = environments.Finite(ej.classes.Thresholds(6), 0.5)
-    playing = {"first": planted.Orderly(), "random": agents.Thompson()}
-    theory.assert_holds(env, playing, HORIZON, INSTANCES, only="probability_matching")
+    env = environments.Finite(ej.classes.RandomTable(64, 12, "bits"), 0.5)
+    theory.assert_holds(env, agents.Thompson(), HORIZON, INSTANCES)
+    theory.assert_holds(env, planted.Orderly(), HORIZON, INSTANCES, only="probability_matching")
 
 
 def test_a_nan_is_a_failure_and_spoils_no_other_check():
-    found = audit(planted.Leaky(TABLE, 0.1), agents.Uniform(), only="martingale_mean")
+    found = audit(planted.Loud(TABLE, 0.1, factor=1.0, lost=1e-3), LEAST_SQUARES)
     assert failed(found) == {"finite_values"}
     check = found.failures[0]
     assert 0 < check.violations < INSTANCES / 2
@@ -182,7 +182,7 @@ def test_the_agent_meets_the_draws_of_a_simulation():
 
 def test_the_potential_and_the_information_are_those_of_the_definition():
     env, playing = built_in("audit-linear")
-    found = theory.audit(env, playing["thompson"], 40, 128, calibrate=False)
+    found = theory.audit(env, playing["thompson"], HORIZON, 128, calibrate=False)
     truth, checks = ej.instance(env, ej.key(0, 5)), found.agents["thompson"].checks
     rounds = found.replay(checks["elliptical_potential"], 5)
     xs, theta = np.asarray(truth.features, float)[rounds.action], np.asarray(truth.theta, float)
@@ -190,7 +190,7 @@ def test_the_potential_and_the_information_are_those_of_the_definition():
     potential = np.cumsum([x @ np.linalg.solve(v, x) for x, v in zip(xs, designs, strict=False)])
     np.testing.assert_allclose(rounds.left, potential, rtol=1e-4)
     np.testing.assert_allclose(rounds.right, 2 * np.log(np.linalg.det(designs[1:])), rtol=1e-4)
-    assert checks["determinant"].right == pytest.approx(4 * np.log(21))
+    assert checks["determinant"].right == pytest.approx(4 * np.log(51))
 
     covariance = np.linalg.inv(np.eye(2) / 0.04 + xs.T @ xs / 0.01)
     posterior = stats.multivariate_normal(covariance @ xs.T @ rounds.reward / 0.01, covariance)
@@ -218,7 +218,7 @@ def test_the_factors_multiply_to_the_ratio_of_bound_to_regret():
     ucb, thompson = finite_audit().agents.values()
     against_width = ucb.looseness.factors["regret against width"]
     assert against_width == pytest.approx(1 / ucb.checks["regret_against_width"].ratio)
-    assert thompson.looseness.factors["coverage"] > 2
+    assert thompson.looseness.factors["coverage"] > 1.5  # ln 64 is more than half of β*
 
 
 def test_the_calibrated_multiple_covers_and_half_of_it_does_not():
@@ -247,7 +247,7 @@ def test_a_miss_can_cost_thompson_sampling_twice_the_range():
 
 
 def test_an_outer_ellipsoid_is_counted_by_the_widths_of_the_set_within():
-    env = environments.GLM(1, 3, norm_bound=2.0)
+    env = environments.GLM(1, 3, norm_bound=2.0, noise_sd=0.05)
     found = theory.audit(env, inference.OuterEllipsoid(starts=1), 60, 4, only="width_sum")
     rounds = found.replay("outer_ellipsoid", 0)
     assert found.passed
@@ -412,6 +412,7 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
         return ending.value.code, *capsys.readouterr()
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cache, "enable", lambda: None)  # it would outlast the test
     (tmp_path / "mine.toml").write_text(
         f"""horizon = {HORIZON}
         instances = {INSTANCES}

@@ -39,6 +39,7 @@ def test_imports_point_down():
     [
         "README.md",
         *(f"docs/{name}.md" for name in ("python", "classes", "sweeps", "analysis", "dimensions")),
+        "docs/theory.md",
     ],
 )
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):

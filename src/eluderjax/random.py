@@ -86,6 +86,10 @@ def threefry(k0: Any, k1: Any, c0: Any, c1: Any) -> tuple[Any, Any]:
     return a, b
 
 
+# Its hundred operations are most of what a round takes to trace.
+_threefry_traced_once = jax.jit(threefry)
+
+
 def as_key(key: Any) -> Key:
     """Accept a JAX key where an instance's key is wanted; it stands for instance 0."""
     return key if isinstance(key, Key) else Key(jnp.stack(_words(key)), jnp.uint32(0))
@@ -190,7 +194,7 @@ def _wrap(k0: Array, k1: Array) -> Array:
 
 
 def _encrypt(key: Any, counter: Any, use: int) -> tuple[Array, Array]:
-    return threefry(*_words(key), counter, np.uint32(use))
+    return _threefry_traced_once(*_words(key), counter, np.uint32(use))
 
 
 def _pairs(key: Any, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:

@@ -54,7 +54,8 @@ class Case:
         self._revise(played, judge.sound)
         checks = self._checks(judge)
         calibration = None
-        if "distance" in runner.watched and checks["coverage"].verdict != NOT_APPLICABLE:
+        tunable = subject.settings.calibrate and "distance" in runner.watched
+        if tunable and checks["coverage"].verdict != NOT_APPLICABLE:
             calibration = looseness.calibrate(runner, played.final)
         regret, stderr = looseness.mean_regret(played.final, repeats_of(subject.env))
         curves = {

@@ -74,8 +74,9 @@ RESULTS = {
     "probability_matching": Result(
         EXPECTATION,
         EXACT_SAMPLING,
-        "E Σ_t h_t(A_t) = E Σ_t h_t(A*_t), where h_t(a) is how like A_{t−1} the action a is",
-        "the mean likeness of the played action, and of the best one",
+        "E Σ_t h_t(A_t) = E Σ_t h_t(A*_t), where h_t(a) is how like A_{t−1} the action a is, plain "
+        "or signed by the last reward",
+        "the mean likeness of the played action, and of the best one, in the form that fits worse",
     ),
     "decomposition": Result(
         None,

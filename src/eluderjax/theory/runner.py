@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Collection, Iterator
@@ -13,6 +14,7 @@ import numpy as np
 from eluderjax import classes, random
 from eluderjax.kernels.cores import core_count
 from eluderjax.simulation import episode, memory
+from eluderjax.simulation.boxes import box, unbox
 from eluderjax.simulation.jax_path import JaxPlayer, Programs, precision
 from eluderjax.simulation.progress import bar
 from eluderjax.simulation.workers import POLL_SECONDS
@@ -52,7 +54,7 @@ class Runner:
         self._points = np.unique(np.geomspace(1, settings.horizon, POINTS).round().astype(int))
         self.span = self._player(self._points).span  # which also finds the faults of a user's piece
         with precision(settings.dtype):
-            shapes = jax.eval_shape(self._first_entries, random.key(0))
+            shapes = _first_entries.eval_shape(box((self._env, self._observer)), settings.horizon)
         self._shapes = {name: entry.shape for name, entry in shown(shapes).items()}
 
     def play(self, first: int, count: int, multiple: float | None = None) -> Played:
@@ -72,10 +74,6 @@ class Runner:
         first = instances.start - instances.start % player.block_size
         blocks = self._blocks(player, first, instances.stop - first, None)
         return self._columns(np.concatenate([*blocks])[instances.start - first :].astype(float))
-
-    def _first_entries(self, key: random.Key) -> dict[str, Any]:
-        truth = self._env.problem(episode.draw(self._env, key), self.subject.settings.horizon)
-        return self._observer.init(truth, random.stream(key, 0, random.Stream.INIT)).entries
 
     def _columns(self, values: np.ndarray) -> Columns:
         ends = np.cumsum([math.prod(shape) for shape in self._shapes.values()])
@@ -114,10 +112,17 @@ class Runner:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
+@functools.partial(jax.jit, static_argnames="horizon")
+def _first_entries(pieces: Any, horizon: int) -> dict[str, Any]:
+    (env, observer), key = unbox(pieces), random.key(0)
+    truth = env.problem(episode.draw(env, key), horizon)
+    return observer.init(truth, random.stream(key, 0, random.Stream.INIT)).entries
+
+
 def _watched(subject: Subject, names: Collection[str]) -> frozenset[str]:
     """What the observer must compute for these results."""
     needs = {need for name in names for need in RESULTS[name].needs}
-    tunable = subject.scalable and subject.settings.calibrate and subject.facts.noise_sd > 0
+    tunable = subject.scalable and subject.facts.noise_sd > 0
     linear = isinstance(subject.function_class, classes.Linear)
     wanted = {
         "noise": any(RESULTS[name].needs[:1] == ("noise",) for name in names),

@@ -106,8 +106,9 @@ def _log_mgf(noise: Any, pull: Array, mean: Array) -> Array:
 def matching(ledger: Ledger, played: Round, *, by_features: bool) -> None:
     """An action is like the last one if it is the same or, `by_features`, by their inner product.
 
-    A posterior that is too narrow repeats itself more often than it is right. Weights of 1/√t
-    show that best, since late rounds mostly tell again what their instance has told.
+    A posterior that is too narrow repeats itself more often than it is right. An agent that ignores
+    its rewards shows in a second sum, signed by whether the last reward was above average. Weights
+    of 1/√t give the most power, since late rounds mostly tell again what their instance has told.
     """
     name, offer = HIDDEN + "last", played.offer
     if by_features:
@@ -116,7 +117,9 @@ def matching(ledger: Ledger, played: Round, *, by_features: bool) -> None:
     else:
         likeness = jnp.asarray(offer.ids)[played.rows] == ledger.last("action")
     weight = jnp.where(ledger.t > 1, jnp.maximum(ledger.t - 1, 1) ** -0.5, 0)
-    ledger.add("likeness", weight * likeness)
+    paid = jnp.sign(ledger.last("reward") * (ledger.t - 1) - ledger.last("rewards"))
+    ledger.add("likeness", jnp.stack([weight * likeness, paid * weight * likeness]))
+    ledger.add("rewards", played.observation.reward)
     ledger.add("weight", weight)
 
 

@@ -1,6 +1,7 @@
 """From the ledgers of a run to a verdict on each result."""
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -104,51 +105,53 @@ class Judge:
         return found | {"left": found["violations"] / trials, "right": rate} | self._tested(p_value)
 
     def _on_average(self, name: str) -> dict[str, Any]:
-        """Where the best action is tied, `right` has a column for each way to break the tie."""
-        final, subject = self._final, self._subject
-        options: dict[str, Any] = {"two_sided": True}
-        right: Any
-        left, right = final["regret"], np.ones(1)
-        if name == "martingale_mean":
-            left = np.exp(np.minimum(final["log_stopped"], 200))
-            exact = terms.has_exact_mgf(subject.facts.problem.noise)
-            options = {"two_sided": exact, "most_sd": math.expm1(2 * terms.LOG_VARIANCE) ** 0.5}
-        elif name == "probability_matching":
-            likeness = final["likeness"] / np.maximum(final["weight"], 1)[:, None]
-            left, right = likeness[:, 0], likeness[:, 1:]
-        elif name == "decomposition":
-            right = left[:, None] + final["bonus"]
-        elif name == "information_gain":
-            left, right = final["information"], final["gains"][:, None]
-        elif name == "regret_against_width":
-            right, options = final["allowance"][:, None], {"two_sided": False}
-        else:
-            right, options = np.array([self.regret_bound()]), {"two_sided": False}
-        right = np.broadcast_to(right, (len(left), right.shape[-1]))
-        # A built-in rule breaks ties at random. Another may take the first, as `argmax` does.
-        ways = 1 if type(subject.agent).act is Rule.act else right.shape[1]
-        tried = (self._compare(name, left, right[:, way], options) for way in range(ways))
-        return max(tried, key=lambda found: found.get("p_value", 0))
+        """A built-in rule breaks ties at random. Another may take the first, as `argmax` does, so
+        the best action is taken both ways, and the way that fits better counts."""
+        ways = (0,) if type(self._subject.agent).act is Rule.act else (0, 1)
+        found = max((self._test(name, way) for way in ways), key=lambda f: f.get("p_value", -1))
+        if "p_value" in found:
+            return found | self._tested(found["p_value"])
+        return found | {"verdict": FAILS, "reason": "its terms are not finite"}
 
-    def _compare(self, name: str, left: Any, right: Any, options: dict) -> dict[str, Any]:
-        group = group_size(name, self._subject)
+    def _test(self, name: str, way: int) -> dict[str, Any]:
+        final, regret = self._final, self._final["regret"]
+        compare = functools.partial(self._compare, group_size(name, self._subject))
+        if name == "martingale_mean":
+            stopped = np.exp(np.minimum(final["log_stopped"], 100))
+            exact = terms.has_exact_mgf(self._subject.facts.problem.noise)
+            most_sd = math.expm1(2 * terms.LOG_VARIANCE) ** 0.5
+            return compare(stopped, 1.0, two_sided=exact, most_sd=most_sd)
+        if name == "probability_matching":
+            sums = final["likeness"].T / np.maximum(final["weight"], 1)  # [3 rows, 2 sums, n]
+            tests = (compare(sums[0, k], sums[1 + way, k], two_sided=True) for k in range(2))
+            worse = min(tests, key=lambda found: found.get("p_value", -1))
+            return {
+                k: min(2 * value, 1.0) if k == "p_value" else value for k, value in worse.items()
+            }
+        if name == "decomposition":
+            return compare(regret, regret + final["bonus"][:, way], two_sided=True)
+        if name == "information_gain":
+            return compare(final["information"], final["gains"], two_sided=True)
+        right = final["allowance"] if name == "regret_against_width" else self._regret_bound()
+        return compare(regret, right, two_sided=False)
+
+    def _compare(self, group: int, *sides: Any, **options: Any) -> dict[str, Any]:
+        """It gives no p-value if the sides cannot be compared."""
         whole = self.sound.reshape(-1, group).all(1)
         with np.errstate(invalid="ignore"):
-            left, right = (side.reshape(-1, group).mean(1)[whole] for side in (left, right))
-        if len(left) < 2 or np.isnan(left - right).any() or np.isinf(left).any():
-            return {"verdict": FAILS, "reason": "its terms are not finite"}
-        sides = {"left": float(left.mean()), "right": float(right.mean())}
+            left, right = (s.reshape(-1, group).mean(1)[whole] for s in np.broadcast_arrays(*sides))
+        if len(left) < 2 or not np.isfinite(left).all() or not (right > -np.inf).all():
+            return {}
+        means = {"left": float(left.mean()), "right": float(right.mean())}
         if np.isinf(right).any():
-            endless = {"verdict": FAILS, "reason": "its terms are not finite"}
-            return sides | (endless if options["two_sided"] else {"p_value": 1.0})
-        slack = self._subject.settings.tolerance * max(map(abs, sides.values()))
-        test = significance.mean_excess(left - right, slack, **options)
-        return sides | {"stderr": test.stderr} | self._tested(test.p_value)
+            return means | ({} if options["two_sided"] else {"p_value": 1.0})
+        slack = self._subject.settings.tolerance * max(map(abs, means.values()))
+        return means | significance.mean_excess(left - right, slack, **options)._asdict()
 
     def _tested(self, p_value: float) -> dict[str, Any]:
         return {"p_value": p_value, "verdict": FAILS if p_value < self._level else HOLDS}
 
-    def regret_bound(self) -> float:
+    def _regret_bound(self) -> float:
         subject, scales, beta = self._subject, self._runner.scales, self.beta
         horizon = subject.settings.horizon
         if subject.stand_in:
