@@ -132,6 +132,12 @@ def test_an_agent_that_is_not_optimistic_fails_the_decomposition():
         theory.assert_holds(FINITE, planted.Timid(), HORIZON, INSTANCES, only="decomposition")
 
 
+def test_an_offset_of_all_the_means_hides_no_fault():
+    env = environments.Finite(1000 + TABLE.table / 10, 0.01)
+    assert not audit(env, planted.Timid(), only="decomposition").passed
+    assert audit(env, LEAST_SQUARES).passed
+
+
 def test_uniform_play_is_no_thompson_sampling():
     env = environments.Finite(TABLE, 0.001)
     found = audit(env, agents.Uniform(), claims={"a": "thompson"}, calibrate=False)
@@ -254,6 +260,11 @@ def test_an_outer_ellipsoid_is_counted_by_the_widths_of_the_set_within():
     assert "lower bounds" in str(found)
     assert (rounds.width <= rounds.upper - rounds.lower + 1e-4).all()
     assert (rounds.width < rounds.upper - rounds.lower - 1e-2).any()
+
+
+def test_the_assertion_does_not_pass_by_default():
+    with pytest.raises(AssertionError, match=r"coverage does not apply: with δ = 0\.6"):
+        theory.assert_holds(FINITE, inference.LeastSquares(0.6), HORIZON, INSTANCES)
 
 
 def test_a_later_offer_can_break_an_assumption():
@@ -436,7 +447,7 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
     page = Page((folder / "audit.html").read_text("utf-8"))
     assert "script" not in page.tags
     assert f"{ODD_NAME}: coverage fails" in page.text
-    assert sum(link.startswith("data:image/svg") for link in page.links) == 3
+    assert sum(link.startswith("data:image/svg") for link in page.links) == 2
     assert all(link.startswith(("data:", "#")) for link in page.links)
 
     status, out, _ = command("--replay", str(rows["coverage"]["instance"]))
@@ -446,6 +457,7 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
     status, out, _ = command(mended, '--set=grid."environment.noise_sd"=[0.1, 0.2]')
     assert status == 0
     assert f"{ODD_NAME} at environment.noise_sd = 0.2: optimism" in out
+    assert "Where the bound is loose" in Page((folder / "audit.html").read_text("utf-8")).text
     assert "false alarm with probability at most 0.001" in " ".join(out.split())
 
     for flag, message in [("--instances=5", "it needs 100"), ("--set=audit.delt=1", "'delta'")]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -53,7 +54,7 @@ def audit_experiment(name: str, changes: list[str], options: Options) -> int:
             draft.write_text(content, "utf-8", "backslashreplace")
     print(f"Wrote {DATA} and {PAGE} in {folder}.", file=sys.stderr)
     if named := [check for check in found.failures if check.instance is not None]:
-        flags = f"--replay {named[0].instance} --agent {named[0].agent!r}"
+        flags = f"--replay {named[0].instance} --agent {shlex.quote(named[0].agent)}"
         print(f"To see the first violation round by round, add {flags}.", file=sys.stderr)
     return int(not found.passed)
 

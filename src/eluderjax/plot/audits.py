@@ -21,8 +21,8 @@ def looseness(audit: "Audit", ax: Axes | None = None) -> Axes:
     splits = {name: found.looseness for name, found in audit.agents.items() if found.looseness}
     if not splits:
         raise InputError(
-            "no agent's bound can be split: that needs some regret, and regret_against_width and "
-            "width_sum must both hold."
+            "no agent's bound can be split: that needs some regret, and coverage, "
+            "regret_against_width and width_sum must all hold."
         )
     ax, keys, height = style.axes(ax, looseness_size(len(splits))), [], 0.8 / len(splits)
     for i, (name, split) in enumerate(splits.items()):

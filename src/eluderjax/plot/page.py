@@ -90,7 +90,9 @@ def _section(name: str, found: "AgentAudit") -> str:
         remark = f" <small>{html.escape(words.detail(check))}</small>"
         cells = [f'<a href="#{check.name}">{check.name}</a>', *middle, f"<b>{verdict}</b>{remark}"]
         rows.append(f'<tr class="{look}"><td>' + "</td><td>".join(cells) + "</td></tr>")
-    figures = [_image(functools.partial(audits.chain, found), "Regret, widths and bounds by round")]
+    figures = []
+    if found.curves["round"][-1]:  # or every instance failed
+        figures.append(_image(functools.partial(audits.chain, found), "Regret and bounds by round"))
     if found.dimensions:
         figures.append(_image(functools.partial(audits.wide_rounds, found), "Wide rounds by ε"))
     assumed = (

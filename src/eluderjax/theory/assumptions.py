@@ -72,6 +72,7 @@ def _range(subject: Subject) -> str | None:
 
 def _noise(subject: Subject) -> str | None:
     noise = type(subject.facts.problem.noise).__name__
+    noise = "a problem without `noise`" if subject.facts.problem.noise is None else noise
     return None if np.isfinite(subject.facts.noise_sd) else f"{noise} has no sub-Gaussian σ"
 
 

@@ -14,6 +14,7 @@ from eluderjax.simulation.jax_path import precision
 from eluderjax.simulation.job import named_agents
 from eluderjax.theory import words
 from eluderjax.theory.case import Case
+from eluderjax.theory.catalogue import own_checks
 from eluderjax.theory.replay import replay
 from eluderjax.theory.report import NOT_APPLICABLE, Audit
 from eluderjax.theory.settings import Settings
@@ -88,8 +89,8 @@ def audit(
 def assert_holds(env: Any, agents: Any, horizon: int, instances: int, **options: Any) -> Audit:
     """`audit`, as an assertion for tests.
 
-    It fails if a check fails, if one that `only` names does not apply, or if none applies to some
-    agent. It does not calibrate unless it is asked to.
+    It fails if a check fails. The checks in `only` must apply or, without it, those of the agent's
+    own set and claim. It does not calibrate unless it is asked to.
     """
     __tracebackhide__ = True  # pytest then points at the caller
     if isinstance(only := options.get("only"), Iterable) and not isinstance(only, str):
@@ -98,9 +99,8 @@ def assert_holds(env: Any, agents: Any, horizon: int, instances: int, **options:
     found = audit(env, agents, horizon, instances, **options)
     faults = found.failures
     for own in found.agents.values():
-        idle = [check for check in own.checks.values() if check.verdict == NOT_APPLICABLE]
-        if only is not None or len(idle) == len(own.checks) - 1:
-            faults += idle
+        required = own.checks if only is not None else own_checks(own.claim, own.stand_in)
+        faults += [own.checks[n] for n in required if own.checks[n].verdict == NOT_APPLICABLE]
     if faults:
         raise AssertionError("\n".join([*map(words.sentence, faults), "", str(found)]))
     return found

@@ -8,7 +8,7 @@ import numpy as np
 from eluderjax.errors import InputError
 from eluderjax.simulation.episode import repeats_of
 from eluderjax.theory import assumptions, looseness, scales, significance, steps
-from eluderjax.theory.catalogue import PATH, PROBABILITY, RESULTS, STEPS, kind_of
+from eluderjax.theory.catalogue import PATH, PROBABILITY, RESULTS, STEPS, kind_of, own_checks
 from eluderjax.theory.report import NOT_APPLICABLE, AgentAudit, Check
 from eluderjax.theory.runner import Played, Runner
 from eluderjax.theory.subject import Subject
@@ -67,6 +67,7 @@ class Case:
         return AgentAudit(
             claim=subject.claim,
             confidence_set=type(subject.holder).__name__ if "set" in runner.watched else None,
+            stand_in=subject.stand_in,
             regret=regret,
             stderr=stderr,
             assumptions=self._reasons,
@@ -145,6 +146,7 @@ class Case:
             )
         if failed := int((~judge.sound).sum()):
             notes.append(f"The other checks leave out the {failed:,} instances that failed.")
-        if len(self.names) == 1:
-            notes.append("None of the results applies to this agent.")
+        own = {*own_checks(subject.claim, subject.stand_in)} & {*subject.settings.only}
+        if own and all(map(self.obstacle, own)):
+            notes.append("Nothing that the agent itself claims could be checked.")
         return notes

@@ -88,7 +88,7 @@ def split(
     """
     holding = {name for name, check in checks.items() if check.verdict == HOLDS}
     subject, scales = runner.subject, runner.scales
-    if not {"regret_against_width", "width_sum"} <= holding or scales is None:
+    if not {"coverage", "regret_against_width", "width_sum"} <= holding or scales is None:
         return None
     if subject.width_kind == "upper bound":  # the two checks then rest on different widths
         return None

@@ -139,7 +139,7 @@ class Observer(Piece):
             lower, upper = _checked_bounds(self.agent, self.agent.bounds(state.agent, offer), means)
             ruled = isinstance(self.agent, Optimist)
             holder, belief = state.agent[:2] if ruled else (self.agent, state.agent)
-        slack = terms.tolerance() * jnp.max(jnp.where(offer.mask, jnp.abs(means), 0))
+        slack = played.slack
         covers = jnp.all((lower - slack <= means) & (means <= upper + slack) | ~offer.mask)
         inside, beta, distance, width = True, 0.0, 0.0, (upper - lower)[rows[0]]
         if "membership" in self.watched:

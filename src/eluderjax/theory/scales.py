@@ -1,11 +1,13 @@
 """Upper bounds on the eluder dimension, at the scales that an audit looks at."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eluderjax import classes
-from eluderjax.dimensions.profiles import profile
+from eluderjax.dimensions.profiles import Profile, profile
+from eluderjax.errors import RunWarning
 from eluderjax.theory import bounds
 from eluderjax.theory.subject import Subject, slopes
 from eluderjax.theory.survey import value_range
@@ -39,7 +41,7 @@ def find(subject: Subject, profiles: dict[int, Any]) -> Scales:
         found[:], source = settings.dimension, "given"
     elif isinstance(function_class, classes.Finite) and (facts.shared_table or own_table):
         if id(function_class) not in profiles:
-            profiles[id(function_class)] = profile(function_class, time_limit=settings.time_limit)
+            profiles[id(function_class)] = _search(function_class, settings.time_limit)
         steps = profiles[id(function_class)]
         # A step that starts within rounding of ε is taken to start after it.
         at = np.searchsorted(steps.eps, eps * (1 - 1e-9), "right") - 1
@@ -52,6 +54,16 @@ def find(subject: Subject, profiles: dict[int, Any]) -> Scales:
         found = np.minimum(found, np.floor(formula * (1 + 1e-9)))
     slack = settings.slack(low, high)
     return Scales(eps[:-1], found[:-1], float(found[-1]), high - low, slack, source)
+
+
+def _search(function_class: classes.Finite, time_limit: float | None) -> Profile:
+    """Ctrl-C ends the audit, and not just the search."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "interrupted", RunWarning)
+        steps = profile(function_class, time_limit=time_limit)
+    if steps.interrupted:
+        raise KeyboardInterrupt
+    return steps
 
 
 def summed_counts(scales: Scales, beta: float, horizon: int) -> float:

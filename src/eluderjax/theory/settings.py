@@ -4,12 +4,11 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from eluderjax import checks, random
 from eluderjax.errors import InputError
 from eluderjax.inference.ellipsoids import check_delta
 from eluderjax.simulation.job import DTYPES, dtype_name
+from eluderjax.theory import terms
 from eluderjax.theory.catalogue import CLAIMS, RESULTS
 
 MAX_HORIZON = 2**24  # float32 counts rounds exactly up to here
@@ -56,12 +55,10 @@ class Settings:
 
     @property
     def tolerance(self) -> float:
-        """A relative error that is put down to rounding."""
-        return float(np.finfo(self.dtype).eps) ** 0.5
+        return terms.tolerance(self.dtype)
 
     def slack(self, low: float, high: float) -> float:
-        """What rounding may do to a mean or a bound in this range."""
-        return self.tolerance * (high - low) + 64 * self.tolerance**2 * max(abs(low), abs(high))
+        return terms.rounding(low, high, self.dtype)
 
 
 def _selected(only: Any) -> list[str]:

@@ -29,9 +29,9 @@ def mean_excess(
 ) -> MeanTest:
     """Test that the mean is 0, or at most 0, give or take `slack`.
 
-    Skewness makes Student's statistic overstate one tail. So the smaller of it and its correction
-    by Hall (1992) counts. `most_sd` bounds the spread if the claim is true: a fault that blows the
-    spread up cannot then hide behind its own standard error.
+    A skewness γ makes Student's t overstate one tail. So the smaller counts of t and the corrected
+    t + (2t² + 1)γ/(6√n) + t³γ²/(27n), whose last term keeps it increasing. `most_sd` bounds the
+    spread if the claim is true, so that a fault cannot hide behind the standard error it inflates.
     """
     count, mean = len(differences), float(differences.mean())
     excess = max((abs(mean) if two_sided else mean) - slack, 0.0)

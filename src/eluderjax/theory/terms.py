@@ -53,12 +53,24 @@ class Round(NamedTuple):
         return self.observation.reward - self.means[self.rows[0]]
 
     @property
+    def slack(self) -> Array:
+        """What rounding may do to a bound near one of these means."""
+        low = jnp.min(self.means, where=self.offer.mask, initial=jnp.inf)
+        return rounding(low, jnp.max(self.means, where=self.offer.mask, initial=-jnp.inf))
+
+    @property
     def gap(self) -> Array:
         return self.means[self.rows[1]] - self.means[self.rows[0]]
 
 
-def tolerance() -> float:
-    return float(jnp.finfo(jnp.result_type(float)).eps) ** 0.5
+def tolerance(dtype: Any = None) -> float:
+    """A relative error that is put down to rounding."""
+    return float(jnp.finfo(dtype or jnp.result_type(float)).eps) ** 0.5
+
+
+def rounding(low: Any, high: Any, dtype: Any = None) -> Any:
+    """The absolute error of a value in this range. An offset that all share counts for little."""
+    return tolerance(dtype) * (high - low) + 16 * tolerance(dtype) ** 2 * (abs(low) + abs(high))
 
 
 def concentration(ledger: Ledger, played: Round, rival: Array, noise: Any, limits: Limits) -> None:
@@ -129,8 +141,9 @@ def regret(ledger: Ledger, played: Round, view: View, limits: Limits, *, samplin
     ledger.note("lower", view.lower[0])
     ledger.note("upper", view.upper[0])
     ledger.note("upper_at_best", view.upper[1])
-    means, size = played.means[played.rows], jnp.max(jnp.abs(played.means[played.rows]))
-    slack = tolerance() * (size + jnp.abs(jnp.nan_to_num(view.upper[0], posinf=0, neginf=0)))
+    means = played.means[played.rows]
+    above = jnp.nan_to_num(jnp.abs(view.upper[0] - means[0]), posinf=0)
+    slack = played.slack + tolerance() * above
     held = jnp.all((view.lower - slack <= means) & (means <= view.upper + slack))
     missed = ~(view.inside & held)
     # On a miss, the brackets of Thompson sampling may be C each.
