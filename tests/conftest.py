@@ -2,19 +2,35 @@ import gc
 import os
 
 import hypothesis
-import jax
 import pytest
 
 os.environ["MPLBACKEND"] = "agg"
+# Workers and child processes inherit these. They make compiling cheaper, and optimise no less.
+for name, value in {
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"
+    ":glibc.malloc.tcache_count=1000",
+    "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",
+    "OPENBLAS_NUM_THREADS": "1",  # idle threads spin on the other worker's core
+    "XLA_FLAGS": "--xla_cpu_parallel_codegen_split_count=1",
+}.items():
+    os.environ.setdefault(name, value)
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
 hypothesis.settings.load_profile("seeded")
-gc.set_threshold(100_000)  # most of the time goes to compiling, which makes many lasting objects
+gc.set_threshold(100_000, 100)  # most of the time goes to compiling, which makes lasting objects
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # or pytest and Python search all those objects several times on the way out
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _compile_each_program_once(tmp_path_factory):
-    """Many tests build equal programs. Each worker has its own cache, so none reads half a file."""
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("jax")))
+    """Many tests build equal programs. A worker that reads half of another's file compiles anew."""
+    import jax  # here, so that the process that only starts the workers does not wait for it
+
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    jax.config.update("jax_compilation_cache_dir", str(folder / "jax"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
