@@ -8,7 +8,12 @@ import numpy as np
 
 
 def exact(value):
-    return Fraction(repr(float(value)))
+    return _decimal(float(value))
+
+
+@functools.cache
+def _decimal(value):
+    return Fraction(repr(value))
 
 
 def differences(table, center=None, radius=None):

@@ -24,19 +24,31 @@ def offer(features):
     return Offer(jnp.arange(count), jnp.asarray(features, float), jnp.ones(count, bool))
 
 
-@jax.jit
+def padded(*columns):
+    """The count and the columns. Short histories get one length, so that they share a program."""
+    if any(isinstance(column, jax.core.Tracer) for column in columns):
+        return None, *columns
+    count, columns = len(columns[0]), [np.asarray(column, float) for column in columns]
+    shapes = ((max(1000 - count, 0), *column.shape[1:]) for column in columns)
+    return count, *(np.concatenate([c, np.zeros(s)]) for c, s in zip(columns, shapes, strict=True))
+
+
 def feed(estimator, setting, xs, ys):
     """The estimator's state after these observations."""
+    return _feed(estimator, setting, *padded(xs, ys))
 
-    def step(state, pair):
-        return estimator.update(state, Observation(jnp.int32(0), *pair)), None
 
-    data = (jnp.asarray(xs, float), jnp.asarray(ys, float))
-    return jax.lax.scan(step, estimator.init(setting), data)[0]
+@jax.jit
+def _feed(estimator, setting, count, xs, ys):
+    def step(t, state):
+        return estimator.update(state, Observation(jnp.int32(0), xs[t], ys[t]))
+
+    return jax.lax.fori_loop(0, len(ys) if count is None else count, step, estimator.init(setting))
 
 
 def keys(count, seed=0):
-    return jax.random.split(jax.random.key(seed), count)
+    """The first keys of a long split are those of a short one, and each length compiles anew."""
+    return jax.random.split(jax.random.key(seed), max(count, 40_000))[:count]
 
 
 def posterior(xs, ys, mean, covariance, sd):
@@ -57,18 +69,21 @@ def assert_mean(samples, expected, errors=4):
     assert np.all(np.abs(samples.mean(0) - expected) <= errors * stderr), samples.mean(0)
 
 
-@jax.jit
 def play(estimator, setting, ids, ys, key=None):
     """The estimator's state after these plays of the problem's fixed actions."""
-    actions = jnp.asarray(setting.actions, float)
+    return _play(estimator, setting, *padded(ids, ys), key)
 
-    def step(state, inputs):
-        t, action, reward = inputs
+
+@jax.jit
+def _play(estimator, setting, count, ids, ys, key):
+    actions, ids = jnp.asarray(setting.actions, float), ids.astype(jnp.int32)
+
+    def step(t, state):
         step_key = None if key is None else ej.random.fold(key, t)
-        return estimator.update(state, Observation(action, actions[action], reward), step_key), None
+        return estimator.update(state, Observation(ids[t], actions[ids[t]], ys[t]), step_key)
 
-    data = (jnp.arange(len(ids)), jnp.asarray(ids, jnp.int32), jnp.asarray(ys, float))
-    return jax.lax.scan(step, estimator.init(setting, key), data)[0]
+    count = len(ys) if count is None else count
+    return jax.lax.fori_loop(0, count, step, estimator.init(setting, key))
 
 
 def fixed(function_class, prior, noise, actions, horizon=100):

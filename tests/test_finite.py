@@ -128,7 +128,8 @@ def test_indicators_cost_thompson_sampling_half_of_the_others(backend):
 
 def test_every_rule_learns_and_the_set_keeps_its_promise():
     env = Finite(TABLE, 0.2)
-    rules = {"ts": agents.Thompson(), "greedy": agents.Greedy(), "eps": agents.EpsilonGreedy()}
+    greedy = agents.EpsilonGreedy(0.0)  # which shares its program with any other ε
+    rules = {"ts": agents.Thompson(), "greedy": greedy, "eps": agents.EpsilonGreedy()}
     runs = ej.simulate(env, rules, 100, 256)
     assert (runs.mean_regret[:, -1] < 0.25 * runs.uniform_regret).all()
     runs = ej.simulate(env, agents.UCB(), 100, 512, record=["in_set", "width"])
@@ -171,7 +172,7 @@ def test_an_agent_may_bring_its_own_class():
 
 def test_each_instance_draws_its_table_and_a_row_from_the_prior():
     env = Finite(functions=3, actions=4, entries="bits", prior=[1, 0, 3])
-    truth = jax.vmap(lambda key: ej.instance(env, key))(ej.key(0, np.arange(4000)))
+    truth = jax.device_get(jax.vmap(lambda key: ej.instance(env, key))(ej.key(0, np.arange(4000))))
     np.testing.assert_array_equal(truth.means, truth.table[np.arange(4000), truth.theta])
     assert_mean(truth.table.reshape(4000, -1), 0.5)
     assert_mean(truth.theta == 2, 0.75)

@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_mean, feed, keys, posterior, problem
+from helpers import assert_mean, call, feed, keys, posterior, problem
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -27,8 +27,8 @@ def test_posterior_equals_numpy_for_any_prior(dim, seed, sd):
     xs, ys = rng.normal(size=(30, dim)), rng.normal(size=30)
     state = feed(EXACT, problem(dim, sd=sd, mean=mean, covariance=covariance), xs, ys)
     centre, spread = posterior(xs, ys, mean, covariance, sd)
-    np.testing.assert_allclose(jax.jit(EXACT.estimate)(state), centre, atol=2e-5)
-    np.testing.assert_allclose(jax.jit(EXACT.covariance)(state), spread, atol=2e-5 * spread.max())
+    np.testing.assert_allclose(call(EXACT.estimate, state), centre, atol=2e-5)
+    np.testing.assert_allclose(call(EXACT.covariance, state), spread, atol=2e-5 * spread.max())
 
 
 def test_ridge_under_vmap_equals_the_normal_equations():
@@ -51,7 +51,7 @@ def test_the_fit_can_be_differentiated():
     def fit(y):
         return Ridge().estimate(feed(Ridge(1.0), problem(1), jnp.ones((3, 1)), jnp.full(3, y)))[0]
 
-    assert jax.grad(fit)(2.0) == pytest.approx(3 / 4)
+    assert jax.jit(jax.grad(fit))(2.0) == pytest.approx(3 / 4)
 
 
 def test_large_features_do_not_cancel():
@@ -85,7 +85,7 @@ def test_samples_have_the_covariance_and_not_the_precision():
 
 
 def test_the_regulariser_is_a_precision():
-    variance = Ridge().variances(Ridge(10.0).init(problem(1)), jnp.ones((1, 1)))
+    variance = call(Ridge().variances, call(Ridge(10.0).init, problem(1)), np.ones((1, 1)))
     assert np.sqrt(variance) == pytest.approx(0.316, abs=5e-4)
 
 

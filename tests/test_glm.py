@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_mean, bounds, draws, feed, fixed, keys, play
+from helpers import assert_mean, bounds, call, draws, feed, fixed, keys, play
 from scipy import optimize, special
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
@@ -83,9 +83,12 @@ def test_maximum_likelihood_on_a_history_equals_scikit_learns():
 def mode_from(start, link, noise, regularization, xs, ys):
     """The fit of all the data in one go, from this start."""
     estimator = inference.MaximumLikelihood(regularization)
-    state = feed(estimator, Problem(classes.GLM(1, link), None, noise, 100), xs[:-1], ys[:-1])
+    state = call(estimator.init, Problem(classes.GLM(1, link), None, noise, 100))
+    *earlier, last = (Observation(0, x, y) for x, y in zip(xs, ys, strict=True))
+    for observation in earlier:
+        state = call(estimator.update, state, observation)
     state = state._replace(theta=jnp.array([start], float), factor=state.prior)
-    state = jax.jit(estimator.update)(state, Observation(0, jnp.array(xs[-1], float), ys[-1]))
+    state = call(estimator.update, state, last)
     assert state.unconverged == 0
     return state.theta.item(), state.factor.covariance().item()
 
@@ -138,7 +141,8 @@ def quadrature(ids, ys, bound=np.inf):
     axis = np.linspace(-6, 6, 601)
     grid = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
     grid = grid[np.linalg.norm(grid, axis=1) <= bound]
-    weights = special.softmax(-loss("logistic", BERNOULLI, grid, ids, ys))
+    etas, plays, wins = grid @ FEATURES.T, np.bincount(ids, None, 8), np.bincount(ids, ys, 8)
+    weights = special.softmax(etas @ wins - np.logaddexp(0, etas) @ plays - (grid**2).sum(1) / 2)
     return weights @ grid, weights @ (grid - weights @ grid) ** 2
 
 

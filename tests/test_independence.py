@@ -67,15 +67,15 @@ def test_at_zero_it_is_linear_dependence_and_a_repeat_is_never_independent():
     assert strong(linear, np.einsum("ni,nij->nj", rng.normal(size=(200, 5)), pasts), pasts).all()
     assert strong(linear, rng.normal(size=(200, 4)), pasts).mean() < 0.02
     again = jax.vmap(lambda past: d.independent(linear, past[0], past[:3], 0.1).independent)
-    assert not again(pasts).any()
-    assert d.independent(linear, [1, 0, 0, 0], [], 0.1).gap == pytest.approx(20)
+    assert not jax.jit(again)(pasts).any()
+    assert jax.jit(lambda: d.independent(linear, [1, 0, 0, 0], [], 0.1).gap)() == pytest.approx(20)
 
 
 def test_along_a_finite_trajectory():
     table, eps = classes.RandomTable(7, 6).table, 0.3
     dimension = d.eluder(table, eps).upper
     runs = np.random.default_rng(3).integers(6, size=(8, 25))
-    flags = jax.vmap(lambda run: d.independent_rounds(table, run, eps))(runs)
+    flags = np.asarray(jax.vmap(lambda run: d.independent_rounds(table, run, eps))(runs))
     found = jax.jit(jax.vmap(lambda run: d.buckets(table, run, eps, dimension)))(runs)
     for run, free, bucket, stop, count in zip(runs, flags, *map(np.asarray, found), strict=True):
         assert free.tolist() == [
@@ -100,13 +100,15 @@ def test_along_a_linear_trajectory():
     each = jax.vmap(
         lambda t: d.independent(linear, jnp.asarray(run)[t], run, 0.1, jnp.arange(30) < t)
     )
-    np.testing.assert_array_equal(d.independent_rounds(linear, run, 0.1), each(jnp.arange(30))[0])
+    flags = jax.jit(each)(jnp.arange(30)).independent
+    np.testing.assert_array_equal(d.independent_rounds(linear, run, 0.1), flags)
     grams = (run[:t].T @ run[:t] / 4 + np.eye(2) / 9 for t in range(30))
     expected = [min(1, x @ np.linalg.solve(v, x) / 4) for x, v in zip(run, grams, strict=True)]
     np.testing.assert_allclose(d.generalized_score(linear, run, 2.0), expected, 1e-4)
     bucket, stop, count = d.buckets(linear, run, 0.1, 8)
-    tests = jax.vmap(lambda k: d.independent(linear, run[stop], run, 0.1, bucket == k).independent)
-    assert (count, stop > 0, tests(jnp.arange(3)).any()) == (3, True, False)
+    last = run[stop]
+    tests = jax.vmap(lambda k: d.independent(linear, last, run, 0.1, bucket == k).independent)
+    assert (count, stop > 0, jax.jit(tests)(jnp.arange(3)).any()) == (3, True, False)
 
 
 @pytest.mark.parametrize(("link", "bound", "eps"), [("identity", 1, 0.1), ("logistic", 3, 0.01)])

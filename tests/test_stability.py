@@ -1,10 +1,9 @@
 """A million rounds in float32, against a float64 refit."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import feed, offer, problem
+from helpers import call, feed, offer, problem
 
 import eluderjax as ej
 from eluderjax.environments import Linear
@@ -74,7 +73,7 @@ def test_the_fused_path(table, agent):
 def test_one_observation_repeated(times):
     ridge, x = ej.inference.Ridge(0.1), np.array([[0.6, 0.8]])
     state = feed(ridge, problem(2), x.repeat(times, 0), np.ones(times))
-    assert jax.jit(ridge.variances)(state, x) == pytest.approx(1 / (times + 0.1), rel=1e-4)
+    assert call(ridge.variances, state, x) == pytest.approx(1 / (times + 0.1), rel=1e-4)
     assert x @ ridge.estimate(state) == pytest.approx(times / (times + 0.1), abs=1e-6)
 
 
@@ -90,7 +89,7 @@ def test_one_observation_repeated(times):
 )
 @pytest.mark.filterwarnings("ignore:.*needs float64")  # for the direction that is never played
 def test_the_fused_width_of_one_repeated_action(x, ridge, plays, variance):
-    env, agent = Linear(features=[x]), ej.agents.LinUCB(0.5, ridge)
+    env, agent = Linear(features=[[*x, 0]]), ej.agents.LinUCB(0.5, ridge)
     runs = ej.simulate(env, agent, plays + 1, 1, record="width", keep="curves", backend="fused")
     assert runs.width.values[0, 0, -1] ** 2 == pytest.approx(variance, rel=1e-3)
 

@@ -41,7 +41,8 @@ def test_poisson_counts_have_their_law():
 
 
 def test_a_poisson_mean_outside_the_model_gives_nan():
-    counts = jax.vmap(variates.poisson, (None, 0))(keys(1)[0], jnp.array([0, -1, np.inf, np.nan]))
+    draw = jax.jit(jax.vmap(variates.poisson, (None, 0)))
+    counts = draw(keys(1)[0], jnp.array([0, -1, np.inf, np.nan]))
     np.testing.assert_array_equal(counts, [0, np.nan, np.nan, np.nan])
 
 
