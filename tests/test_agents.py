@@ -45,20 +45,26 @@ def thompson(features, xs, ys, normals):
     return features @ (centre + np.linalg.solve(root, normals))
 
 
-@BOTH
+INDICES = {
+    "thompson": (agents.Thompson(), thompson),
+    "oful": (agents.OFUL(0.2, 0.7, 1.5), oful),
+    "lin_ucb": (agents.LinUCB(0.8), lin_ucb),
+    "gp_ucb": (agents.GPUCB(0.3), gp_ucb),
+    "tuned": (agents.GPUCB(beta=2.5), lambda *history: gp_ucb(*history, beta=2.5)),
+    "greedy": (agents.Greedy(), lambda *history: gp_ucb(*history, beta=0)),
+}
+
+
+# The other two only set a constant radius, which both paths read from the same state.
 @pytest.mark.parametrize(
-    ("agent", "index"),
+    ("case", "backend"),
     [
-        (agents.Thompson(), thompson),
-        (agents.OFUL(0.2, 0.7, 1.5), oful),
-        (agents.LinUCB(0.8), lin_ucb),
-        (agents.GPUCB(0.3), gp_ucb),
-        (agents.GPUCB(beta=2.5), lambda *history: gp_ucb(*history, beta=2.5)),
-        (agents.Greedy(), lambda *history: gp_ucb(*history, beta=0)),
+        *((case, "jax") for case in ("thompson", "oful", "gp_ucb", "greedy")),
+        *((case, "fused") for case in INDICES),
     ],
-    ids=["thompson", "oful", "lin_ucb", "gp_ucb", "tuned", "greedy"],
 )
-def test_every_action_maximises_the_index(agent, index, backend):
+def test_every_action_maximises_the_index(case, backend):
+    agent, index = INDICES[case]
     runs = ej.simulate(ENV, agent, 80, 6, seed=3, record=RECORD, backend=backend).isel(agent=0)
     assert runs.backend == backend
     for i in range(6):
@@ -117,8 +123,8 @@ def test_epsilon_greedy_explores_at_its_rate(backend):
 
 def test_least_squares_optimism_pays_at_most_the_width():
     env = ej.environments.Linear(3, 8, norm_bound=1.0, noise_sd=0.02)
-    agent = agents.UCB(ej.inference.LeastSquares())
-    runs = ej.simulate(env, agent, 300, 64, record=["width", "in_set"]).isel(agent=0)
+    agent = agents.UCB(ej.inference.LeastSquares(noise_sd=0.02))  # the program of the coverage test
+    runs = ej.simulate(env, agent, 100, 192, record=["width", "in_set"]).isel(agent=0)
     assert runs.backend == "jax"
     assert runs.in_set.all()
     assert (np.diff(runs.regret, prepend=0) <= runs.width + 1e-4).all()

@@ -15,6 +15,7 @@ import pytest
 import eluderjax as ej
 from eluderjax import cli
 from eluderjax.cli import cache
+from eluderjax.experiments import forecast
 from eluderjax.simulation import workers
 
 SMALL = ["run", "--instances", "8", "--horizon", "10", "--set", "environment.dim=3"]
@@ -167,7 +168,8 @@ def test_bad_input_gets_one_line_before_any_compiling(call, monkeypatch, argumen
     assert message in err
 
 
-def test_a_dry_run_counts_what_is_left_and_writes_nothing(call):
+def test_a_dry_run_counts_what_is_left_and_writes_nothing(call, monkeypatch):
+    monkeypatch.setattr(forecast, "TRIAL_SECONDS", 0.01)
     command = [*SMALL, "--set", "grid.environment.noise_sd=[1, 2, 3]", "--instances"]
     status, out, _ = call(*command, "8", "--dry-run")
     assert (status, list(Path().iterdir())) == (0, [])
@@ -325,7 +327,7 @@ def test_ctrl_c_ends_a_run_of_hours(backend, tmp_path):
         interrupt = lambda done: done and os.kill(os.getpid(), signal.SIGINT)
         workers.bar = lambda *_: contextlib.nullcontext(interrupt)
         env = ej.environments.Linear(3, 8)
-        ej.simulate(env, ej.agents.Thompson(), 5 * 10**8, 10**4, backend=sys.argv[1])
+        ej.simulate(env, ej.agents.Uniform(), 5 * 10**8, 10**4, backend=sys.argv[1])
     """
     ended = subprocess.run(
         [sys.executable, "-c", script, backend], capture_output=True, timeout=120

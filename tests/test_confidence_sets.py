@@ -3,7 +3,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import feed, offer, posterior, problem, variances
+from helpers import call, feed, offer, posterior, problem, variances
 from scipy import stats
 
 import eluderjax as ej
@@ -29,7 +29,7 @@ def test_the_ridge_ellipsoid_has_the_self_normalised_radius(rounds, tracked):
     backward = jax.tree.map(lambda rows: rows[::-1], offer(actions))
     np.testing.assert_allclose(bounds(estimator, state, backward), expected[:, ::-1], atol=2e-4)
     edge = radius * np.eye(3)[0] / np.sqrt(gram[0, 0])
-    inside = [estimator.contains(state, centre + scale * edge) for scale in (0.99, 1.01)]
+    inside = [call(estimator.contains, state, centre + scale * edge) for scale in (0.99, 1.01)]
     assert inside == [True, False]
 
 
@@ -71,7 +71,7 @@ def test_least_squares_bounds_equal_a_convex_solver(rounds, bound, beta):
     estimator = LeastSquares(beta=beta)
     state = feed(estimator, problem(4, norm=bound, reach=4.0), xs, ys)
     fitted, *expected = solve_exactly(xs, ys, actions, bound, beta)
-    np.testing.assert_allclose(xs @ estimator.estimate(state), fitted, atol=5e-4)
+    np.testing.assert_allclose(xs @ call(estimator.estimate, state), fitted, atol=5e-4)
     np.testing.assert_allclose(bounds(estimator, state, offer(actions)), expected, 2e-4, 5e-4)
 
 
@@ -80,14 +80,14 @@ def test_least_squares_with_one_action_repeated():
     actions = np.array([xs[0], [0.8, -0.6, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0], [1, 1, 1, 1]])
     estimator = LeastSquares(beta=0.5)
     state = feed(estimator, problem(4), xs, ys)
-    np.testing.assert_allclose(estimator.estimate(state), 0.5 * xs[0], atol=1e-5)
+    np.testing.assert_allclose(call(estimator.estimate, state), 0.5 * xs[0], atol=1e-5)
     expected = solve_exactly(xs, ys, actions, 1.0, 0.5)[1:]
     np.testing.assert_allclose(bounds(estimator, state, offer(actions)), expected, atol=3e-4)
 
 
 def test_least_squares_starts_as_the_ball():
     actions = np.array([[3.0, 4.0], [0.0, 1.0]])
-    state = LeastSquares().init(problem(2, norm=2.0, reach=5.0))
+    state = call(LeastSquares().init, problem(2, norm=2.0, reach=5.0))
     expected = [[-10, -2], [10, 2]]
     np.testing.assert_allclose(bounds(LeastSquares(), state, offer(actions)), expected, 1e-5)
 
@@ -109,19 +109,19 @@ def test_the_covering_number_does_not_overflow():
 
 def misses(confidence_set, record, norm_bound):
     env = ej.environments.Linear(3, 8, norm_bound=norm_bound, noise_sd=0.3)
-    runs = ej.simulate(env, ej.agents.UCB(confidence_set), 100, 1024, record=[record])
+    runs = ej.simulate(env, ej.agents.UCB(confidence_set), 100, 1024, record=["width", record])
     return int((~runs[record].all("round")).sum())
 
 
 @pytest.mark.parametrize(
-    ("promised", "too_small", "record", "norm_bound"),
+    ("kind", "delta", "too_small", "record", "norm_bound"),
     [
-        (RidgeEllipsoid(0.1), RidgeEllipsoid(0.1, noise_sd=0.05), "in_set", 1.0),
-        (LeastSquares(0.05), LeastSquares(0.05, noise_sd=0.01), "in_set", 1.0),
-        (CredibleInterval(0.1), CredibleInterval(0.1, noise_sd=0.05), "covered", None),
+        (RidgeEllipsoid, 0.1, 0.05, "in_set", 1.0),
+        (LeastSquares, 0.05, 0.01, "in_set", 1.0),
+        (CredibleInterval, 0.1, 0.05, "covered", None),
     ],
 )
-def test_sets_cover_in_all_rounds_as_often_as_promised(promised, too_small, record, norm_bound):
+def test_sets_cover_in_all_rounds_as_often_as_promised(kind, delta, too_small, record, norm_bound):
     limit = stats.binom.isf(1e-3, 1024, 0.1)
-    assert misses(promised, record, norm_bound) <= limit
-    assert misses(too_small, record, norm_bound) > limit
+    assert misses(kind(delta, noise_sd=0.3), record, norm_bound) <= limit
+    assert misses(kind(delta, noise_sd=too_small), record, norm_bound) > limit

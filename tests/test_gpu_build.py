@@ -14,8 +14,11 @@ from eluderjax.kernels.gpu.source import source
 from eluderjax.kernels.gpu.variant import choose
 
 
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-@pytest.mark.parametrize("case", CASES)
+# The source is the same on all architectures. Only the counts of registers and spills differ.
+@pytest.mark.parametrize(
+    ("case", "architecture"),
+    [*((case, "sm_80") for case in CASES), *((case, "sm_90") for case in STANDARD)],
+)
 def test_it_compiles(case, architecture):
     stand_in.need(nvrtc.library(), "NVRTC, from the wheel nvidia-cuda-nvrtc-cu12")
     env, agent, dtype, _ = CASES[case]

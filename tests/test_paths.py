@@ -36,6 +36,11 @@ CASES = {
 }
 
 
+def thompson(noise_sd):
+    """Every σ that is given has the same JAX program."""
+    return agents.Thompson(inference.GaussianPosterior(noise_sd=noise_sd))
+
+
 def both(env, agent, horizon, instances, **options):
     record = ["action", "reward", *["width"] * hasattr(agent, "bounds")]
     return (
@@ -57,9 +62,10 @@ def test_the_paths_agree_step_by_step(case):
     assert slow.uniform_regret.item() == pytest.approx(fast.uniform_regret.item(), rel=1e-5)
 
 
-@pytest.mark.parametrize("agent", [agents.Thompson(), agents.OFUL()], ids=["thompson", "oful"])
+@pytest.mark.parametrize("agent", [thompson(1.0), agents.OFUL()], ids=["thompson", "oful"])
 def test_in_float64_they_never_part(agent):
-    slow, fast = both(Linear(3, 8), agent, 300, 20, dtype="float64")
+    """With so many actions, the kernel scores all of them in some rounds and a list in others."""
+    slow, fast = both(Linear(3, 100), agent, 1000, 64, dtype="float64")
     assert slow.regret.dtype == fast.regret.dtype == np.float64
     np.testing.assert_array_equal(slow.action, fast.action)
     np.testing.assert_allclose(slow.regret, fast.regret, atol=1e-10)
@@ -92,16 +98,14 @@ def test_the_distributions_agree_after_the_paths_part():
 @pytest.mark.parametrize(
     ("env", "agent"),
     [
-        (Linear(3, 100), agents.OFUL()),
         (Linear(3, 100), agents.GPUCB(beta=0.5)),
         (Linear(3, 100), agents.UCB(ej.inference.CredibleInterval(noise_sd=0.05))),
         (Linear(features=RNG.normal(size=(25, 3)).repeat(4, 0)), agents.GPUCB(beta=0.5)),
-        (Linear(3, 100), agents.Thompson()),
-        (Linear(3, 100), agents.Thompson(ej.inference.GaussianPosterior(noise_sd=0.05))),
+        (Linear(3, 100), thompson(0.05)),
         (Linear(features=RNG.normal(size=(200, 3)).repeat(2, 0)), agents.Thompson()),
         (Linear(3, 100), agents.EpsilonGreedy()),
     ],
-    ids=["usual", "narrow", "drifting", "ties", "ts", "ts drifting", "ts ties", "epsilon"],
+    ids=["narrow", "drifting", "ties", "ts drifting", "ts ties", "epsilon"],
 )
 def test_the_shortlist_changes_no_choice(env, agent):
     slow, fast = both(env, agent, 1000, 64, dtype="float64")

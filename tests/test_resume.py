@@ -78,10 +78,10 @@ def test_a_changed_experiment_is_never_mixed_in(tmp_path, played):
     table = np.random.default_rng(0).normal(size=(30, 3))
     edited = table.copy()
     edited[20, 1] += 1e-3
-    named = {"t": THOMPSON, "e": agents.EpsilonGreedy(0.1)}
+    named = {"t": THOMPSON, "e": agents.LinUCB(0.1)}
     first = {"agents": named, "horizon": 9, "instances": 20, "out": tmp_path}
     first |= {"env": Linear(features=table), "grid": {"environment.noise_sd": [1, 2]}}
-    other = {"agents": named | {"e": agents.EpsilonGreedy(0.2)}}
+    other = {"agents": named | {"e": agents.LinUCB(0.2)}}
     with pytest.warns(ej.RunWarning, match="partial"):
         ej.sweep(**first, shard=(0, 2))
     for _ in ("unfinished", "finished"):
@@ -92,7 +92,7 @@ def test_a_changed_experiment_is_never_mixed_in(tmp_path, played):
             ({"instances": 10}, "instances"),
             ({"keep": "final"}, "keep"),
             ({"grid": {"environment.noise_sd": [2, 3]}}, "grid.environment.noise_sd"),
-            (other, "agents.e.epsilon"),
+            (other, "agents.e.radius"),
         ):
             with pytest.raises(ej.InputError, match=f"differs in {message}"):
                 ej.sweep(**first | change)

@@ -62,14 +62,22 @@ def test_settings_can_be_traced():
     def regret(sd, delta):
         return ej.rollout(Linear(3, 8, noise_sd=sd), agents.OFUL(delta), ej.key(1), 40).regret[-1]
 
-    swept = jax.vmap(regret)(jnp.array([0.1, 2.0]), jnp.array([0.5, 0.01]))
-    np.testing.assert_allclose(swept, [regret(0.1, 0.5), regret(2.0, 0.01)], rtol=1e-5)
+    def simulated(sd, delta):
+        runs = ej.simulate(Linear(3, 8, noise_sd=sd), agents.OFUL(delta), 40, 1, seed=1)
+        return runs.regret.values[0, 0, -1]
+
+    swept = jax.jit(jax.vmap(regret))(jnp.array([0.1, 2.0]), jnp.array([0.5, 0.01]))
+    np.testing.assert_allclose(swept, [simulated(0.1, 0.5), simulated(2.0, 0.01)], rtol=1e-5)
 
 
 def test_numeric_settings_share_one_compilation(caplog):
-    ej.simulate(Linear(2, 4, noise_sd=0.3), agents.EpsilonGreedy(0.1), 10, 4, backend="jax")
+    def run(sd, epsilon, instances):  # the program of a case in `test_paths.py`
+        env, agent = Linear(3, 8, noise_sd=sd), agents.EpsilonGreedy(epsilon, ej.inference.Ridge(2))
+        ej.simulate(env, agent, 100, instances, record=["action", "reward"], backend="jax")
+
+    run(0.3, 0.1, 4)
     caplog.set_level("DEBUG", "jax._src.dispatch")
-    ej.simulate(Linear(2, 4, noise_sd=2), agents.EpsilonGreedy(0.2), 10, 9, backend="jax")
+    run(2, 0.2, 9)
     assert "XLA compilation of jit(_stretch)" not in caplog.text
     ej.simulate(Linear(2, 5), agents.Uniform(), 10, 4, backend="jax")
     assert "XLA compilation of jit(_stretch)" in caplog.text
@@ -143,7 +151,7 @@ def test_a_function_of_the_state_is_recorded_after_each_round():
 @BOTH
 def test_the_smallest_problem(backend):
     named = {"t": THOMPSON, "o": agents.OFUL(), "u": agents.Uniform()}
-    runs = ej.simulate(Linear(1, 1, noise_sd=0), named, 1, 1, backend=backend)
+    runs = ej.simulate(Linear(features=[[0.5]], noise_sd=0), named, 1, 1, backend=backend)
     np.testing.assert_array_equal(runs.regret, np.zeros((3, 1, 1)))
     assert runs.stderr.isnull().all()
     assert not runs.failed.any()
