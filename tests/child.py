@@ -6,11 +6,16 @@ import signal
 import sys
 from pathlib import Path
 
+from numba.core.registry import cpu_target
+
 from eluderjax import cli
 from eluderjax.cli import running
 from eluderjax.experiments import shelf
 from eluderjax.kernels.cpu import launch
 from eluderjax.simulation import playing
+
+# Done once in the server that forks the children, and so not in each of them.
+cpu_target.target_context.refresh()
 
 
 def main(folder, log, arguments, environment, file_limit, state_seconds):

@@ -20,6 +20,7 @@ import eluderjax as ej
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs signals, limits and fork")
 
+PRELOADED = ["child", "h5netcdf.legacyapi", "h5py", "rich.progress", "typer._adapters"]
 EXPERIMENT = """
 horizon = 20000
 instances = 320
@@ -44,7 +45,7 @@ class Lab:
         self.folder.mkdir()
         # Each child is forked from a server that has done the slow imports, but started no JAX.
         self._context = multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload(["child", "h5netcdf", "h5py", "rich.progress"])
+        self._context.set_forkserver_preload(PRELOADED)
         unbroken(10, 1)  # fills the kernel's cache
 
     def start(self, *arguments, file_limit=None, state_seconds=0.01, **environment):
@@ -100,7 +101,7 @@ def test_twenty_kills_lose_nothing_and_change_no_bit(lab):
     for kill in range(20):
         before, process = lab.files(), lab.start(*size)
         if kill < 2:  # while it starts
-            time.sleep(rng.uniform(0, 0.5))
+            time.sleep(rng.uniform(0, 0.25))
         elif kill < 17:  # while it plays
             lab.until(lambda before=before: lab.files() - before, process)
             time.sleep(rng.uniform(0, 0.02))
