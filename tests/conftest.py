@@ -5,15 +5,9 @@ import hypothesis
 import pytest
 
 os.environ["MPLBACKEND"] = "agg"
-# Workers and child processes inherit these. They make compiling cheaper, and optimise no less.
-for name, value in {
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"
-    ":glibc.malloc.tcache_count=1000",
-    "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",
-    "OPENBLAS_NUM_THREADS": "1",  # idle threads spin on the other worker's core
-    "XLA_FLAGS": "--xla_cpu_parallel_codegen_split_count=1",
-}.items():
-    os.environ.setdefault(name, value)
+# For workers and child processes: fewer page faults, and no idle threads that spin on a busy core.
+os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
