@@ -91,7 +91,7 @@ def test_ties_are_broken_uniformly(backend):
     named = {
         "t": agents.Thompson(),
         "o": agents.OFUL(),
-        "g": agents.Greedy(),
+        "g": agents.EpsilonGreedy(0.0),
         "u": agents.Uniform(),
     }
     runs = ej.simulate(env, named, 1, 40_000, record="action", backend=backend)

@@ -23,8 +23,8 @@ CASES = {
     "epsilon": (Linear(3, 8), agents.EpsilonGreedy(0.3, ej.inference.Ridge(2.0))),
     "uniform": (Linear(3, 9, offered=4), agents.Uniform()),
     "d > K": (Linear(19, 5), agents.Thompson()),
-    "d = 19": (Linear(19, 30), agents.OFUL()),
-    "no noise": (Linear(3, 8, noise_sd=0), agents.OFUL()),
+    "even d": (Linear(10, 30), agents.OFUL()),
+    "no noise": (Linear(3, 8, repeats=4, reveal_norm=True, noise_sd=0), agents.OFUL()),
     "laplace": (GLM(3, 40, prior_variance=100), agents.Thompson()),
     "glm-ucb": (GLM(3, 8, prior_variance=100), agents.GLMUCB()),
     "finite": (Finite(FUNCTIONS, 0.3), agents.UCB()),
@@ -39,6 +39,10 @@ CASES = {
 def thompson(noise_sd):
     """Every σ that is given has the same JAX program."""
     return agents.Thompson(inference.GaussianPosterior(noise_sd=noise_sd))
+
+
+def oful(noise_sd):
+    return agents.UCB(inference.RidgeEllipsoid(noise_sd=noise_sd))
 
 
 def both(env, agent, horizon, instances, **options):
@@ -62,7 +66,7 @@ def test_the_paths_agree_step_by_step(case):
     assert slow.uniform_regret.item() == pytest.approx(fast.uniform_regret.item(), rel=1e-5)
 
 
-@pytest.mark.parametrize("agent", [thompson(1.0), agents.OFUL()], ids=["thompson", "oful"])
+@pytest.mark.parametrize("agent", [thompson(1.0), oful(1.0)], ids=["thompson", "oful"])
 def test_in_float64_they_never_part(agent):
     """With so many actions, the kernel scores all of them in some rounds and a list in others."""
     slow, fast = both(Linear(3, 100), agent, 1000, 64, dtype="float64")
@@ -99,7 +103,7 @@ def test_the_distributions_agree_after_the_paths_part():
     ("env", "agent"),
     [
         (Linear(3, 100), agents.GPUCB(beta=0.5)),
-        (Linear(3, 100), agents.UCB(ej.inference.CredibleInterval(noise_sd=0.05))),
+        (Linear(3, 100), oful(0.05)),
         (Linear(features=RNG.normal(size=(25, 3)).repeat(4, 0)), agents.GPUCB(beta=0.5)),
         (Linear(3, 100), thompson(0.05)),
         (Linear(features=RNG.normal(size=(200, 3)).repeat(2, 0)), agents.Thompson()),
