@@ -57,13 +57,14 @@ def built_in(name):
     ],
 )
 def test_correct_agents_pass_on_20_seeds(name, idle):
-    p_values = []
+    (env, playing), p_values = built_in(name), []
+    if name == "audit-glm":  # optimism on a table is in audit-finite
+        playing = {"thompson": playing["thompson"]}
     for seed in range(20):
-        found = theory.assert_holds(*built_in(name), HORIZON, 128, seed=seed)
-        assert {(c.agent, c.name) for c in found.checks if c.verdict != "holds"} == {
-            ("ucb", "probability_matching"),
-            *((agent, check) for agent in found.agents for check in idle),
-        }
+        found = theory.assert_holds(env, playing, HORIZON, 128, seed)
+        for agent, own in found.agents.items():
+            unchecked = {key for key, check in own.checks.items() if check.verdict != "holds"}
+            assert unchecked == (idle | {"probability_matching"} if agent == "ucb" else idle)
         checks = found.agents["thompson"].checks
         p_values += [checks[key].p_value for key in ("martingale_mean", "probability_matching")]
     assert stats.kstest(p_values, "uniform").pvalue > 1e-3  # the standard errors are right

@@ -59,7 +59,7 @@ def test_the_main_job_agrees_with_the_published_figures(call):
 def test_the_diabetes_example_needs_its_two_keys(call):
     shutil.copy(EXAMPLES / "diabetes.toml", ".")
     runpy.run_path(shutil.copy(EXAMPLES / "make_diabetes.py", "."), run_name="__main__")
-    status, _, err = call("run", "diabetes.toml", "--instances", "64")
+    status, _, err = call("run", "diabetes.toml", "--instances=64", "--set=agents.uniform=")
     assert (status, "442 actions × 10 features" in err, "warning" in err) == (0, True, False)
     runs = ej.load("results/diabetes").sel(agent="thompson")
     assert runs.mean_regret[-1] < runs.uniform_regret / 2
@@ -81,11 +81,12 @@ def test_json_is_one_object_and_has_no_nan(call):
 
 def test_top_level_keys_can_be_set(call):
     changes = ["keep=curves", "dtype=float64", "record=action", "instances=1e1"]
+    changes.append('agents={one={kind="uniform"}}')
     arguments = ["run", "--horizon=9", "--set=environment.dim=3", *(f"--set={c}" for c in changes)]
     assert call(*arguments)[0] == 0
     runs = ej.load("results/linear-2014")
     assert (runs.attrs["keep"], runs.regret.dtype) == ("curves", "float64")
-    assert runs.action.shape == (4, 10, 9)
+    assert runs.action.shape == (1, 10, 9)
 
 
 def test_results_are_not_overwritten_unasked(call):
@@ -199,7 +200,7 @@ def test_the_sweep_example_gives_each_table(call):
 
 def test_a_second_command_finds_its_programs_compiled(tmp_path):
     command = [sys.executable, "-m", "eluderjax", *SMALL, "--backend=jax", "--json"]
-    command.append('--set=agents={one={kind="thompson"}}')
+    command.append('--set=agents={one={kind="uniform"}}')
     kept = {name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name}
     environment = kept | {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     environment["JAX_LOG_COMPILES"] = "1"

@@ -14,7 +14,6 @@ from eluderjax.simulation.jax_path import precision
 from eluderjax.simulation.job import named_agents
 from eluderjax.theory import words
 from eluderjax.theory.case import Case
-from eluderjax.theory.catalogue import own_checks
 from eluderjax.theory.replay import replay
 from eluderjax.theory.report import NOT_APPLICABLE, Audit
 from eluderjax.theory.settings import Settings
@@ -82,28 +81,40 @@ def audit(
         time_limit=time_limit,
         calibrate=calibrate,
     )
-    pairings = [Pairing(name, "", env, agent) for name, agent in named_agents(agents).items()]
-    return Hearing(pairings, settings, checks.flag("progress", progress)).run()
+    return _hearing(env, agents, settings, progress).run()
 
 
-def assert_holds(env: Any, agents: Any, horizon: int, instances: int, **options: Any) -> Audit:
+def assert_holds(
+    env: Any, agents: Any, horizon: int, instances: int, seed: int = 0, **options: Any
+) -> Audit:
     """`audit`, as an assertion for tests.
 
     It fails if a check fails. The checks in `only` must apply or, without it, those of the agent's
     own set and claim. It does not calibrate unless it is asked to.
     """
     __tracebackhide__ = True  # pytest then points at the caller
-    if isinstance(only := options.get("only"), Iterable) and not isinstance(only, str):
-        options["only"] = list(only)
+    progress, chosen = options.pop("progress", False), options.get("only") is not None
     options.setdefault("calibrate", False)
-    found = audit(env, agents, horizon, instances, **options)
-    faults = found.failures
-    for own in found.agents.values():
-        required = own.checks if only is not None else own_checks(own.claim, own.stand_in)
-        faults += [own.checks[n] for n in required if own.checks[n].verdict == NOT_APPLICABLE]
-    if faults:
+    settings = Settings(horizon, instances, seed, **options)
+    hearing = _hearing(env, agents, settings, progress)
+    required = [
+        (agent, name)
+        for agent, case in hearing.cases.items()
+        for name in (settings.only if chosen else case.own_checks)
+    ]
+    idle = [check for agent, name in required if (check := hearing.cases[agent].excused(name))]
+    if idle:
+        raise AssertionError("\n".join(map(words.sentence, idle)))
+    found = hearing.run()
+    checked = (found.agents[agent].checks[name] for agent, name in required)
+    if faults := found.failures + [check for check in checked if check.verdict == NOT_APPLICABLE]:
         raise AssertionError("\n".join([*map(words.sentence, faults), "", str(found)]))
     return found
+
+
+def _hearing(env: Any, agents: Any, settings: Settings, progress: bool) -> "Hearing":
+    pairings = [Pairing(name, "", env, agent) for name, agent in named_agents(agents).items()]
+    return Hearing(pairings, settings, checks.flag("progress", progress))
 
 
 class Hearing:

@@ -8,7 +8,7 @@ import numpy as np
 from eluderjax.errors import InputError
 from eluderjax.simulation.episode import repeats_of
 from eluderjax.theory import assumptions, looseness, scales, significance, steps
-from eluderjax.theory.catalogue import PATH, PROBABILITY, RESULTS, STEPS, kind_of, own_checks
+from eluderjax.theory.catalogue import PATH, PROBABILITY, RESULTS, SAMPLING, STEPS, kind_of
 from eluderjax.theory.report import NOT_APPLICABLE, AgentAudit, Check
 from eluderjax.theory.runner import Played, Runner
 from eluderjax.theory.subject import Subject
@@ -22,6 +22,20 @@ class Case:
         self.subject, self._reasons = subject, assumptions.examine(subject)
         self.names = [name for name in subject.settings.only if not self.obstacle(name)]
         self.tested = [name for name in self.names if kind_of(name, subject.claim) != PATH]
+
+    @property
+    def own_checks(self) -> list[str]:
+        """The checks of what the agent says of itself. One that says nothing lacks a claim."""
+        claim = self.subject.claim
+        rule = ["probability_matching" if claim == SAMPLING else "decomposition"]
+        return rule if self.subject.stand_in else ["coverage", *rule[: bool(claim)]]
+
+    def excused(self, name: str, otherwise: str | None = None) -> Check | None:
+        """The verdict on a result that does not apply; None for one that does."""
+        reason, kind = self.obstacle(name) or otherwise, kind_of(name, self.subject.claim)
+        return (
+            Check(self.subject.name, name, kind, NOT_APPLICABLE, reason=reason) if reason else None
+        )
 
     def require_instances(self, level: float) -> None:
         """Refuse a run that is too small for a test to mean anything."""
@@ -67,7 +81,6 @@ class Case:
         return AgentAudit(
             claim=subject.claim,
             confidence_set=type(subject.holder).__name__ if "set" in runner.watched else None,
-            stand_in=subject.stand_in,
             regret=regret,
             stderr=stderr,
             assumptions=self._reasons,
@@ -102,12 +115,9 @@ class Case:
         traced: dict[str, Check] = {}
         subject, checks = self.subject, {}
         for name in subject.settings.only:
-            reason = self.obstacle(name)
-            if name != "finite_values" and not judge.sound.any():
-                reason = reason or "every instance met a value that is not finite"
-            if reason:
-                kind = kind_of(name, subject.claim)
-                checks[name] = Check(subject.name, name, kind, NOT_APPLICABLE, reason=reason)
+            lost = name != "finite_values" and not judge.sound.any()
+            if excused := self.excused(name, "every instance failed" if lost else None):
+                checks[name] = excused
             elif name in STEPS:
                 checks[name] = (traced := traced or steps.check(self.runner))[name]
             else:
@@ -146,7 +156,7 @@ class Case:
             )
         if failed := int((~judge.sound).sum()):
             notes.append(f"The other checks leave out the {failed:,} instances that failed.")
-        own = {*own_checks(subject.claim, subject.stand_in)} & {*subject.settings.only}
+        own = {*self.own_checks} & {*subject.settings.only}
         if own and all(map(self.obstacle, own)):
             notes.append("Nothing that the agent itself claims could be checked.")
         return notes

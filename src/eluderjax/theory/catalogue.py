@@ -144,11 +144,5 @@ RESULTS = {
 STEPS = ("few_subsequences", "many_subsequences")
 
 
-def own_checks(claim: str | None, stand_in: bool) -> list[str]:
-    """The checks of what an agent says of itself. One that says nothing lacks a claim."""
-    rule = ["probability_matching" if claim == SAMPLING else "decomposition"]
-    return rule if stand_in else ["coverage", *rule[: bool(claim)]]
-
-
 def kind_of(name: str, claim: str | None) -> str:
     return RESULTS[name].kind or (EXPECTATION if claim == SAMPLING else PATH)

@@ -79,7 +79,6 @@ class AgentAudit:
     """All that was found of one agent.
 
     Attributes:
-        stand_in: whether the agent has no set of its own.
         assumptions: for each, None if it holds, and else the reason why not.
         dimensions: `eps`; the bounds used there, as `dimension`; the `largest` count of wider
             rounds, and its `bound`; D, as `at_horizon`; and the `source` of the dimensions.
@@ -88,7 +87,6 @@ class AgentAudit:
 
     claim: str | None
     confidence_set: str | None
-    stand_in: bool
     regret: float
     stderr: float
     assumptions: dict[str, str | None]
