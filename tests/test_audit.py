@@ -65,8 +65,7 @@ def test_correct_agents_pass_on_20_seeds(name, idle):
         for agent, own in found.agents.items():
             unchecked = {key for key, check in own.checks.items() if check.verdict != "holds"}
             assert unchecked == (idle | {"probability_matching"} if agent == "ucb" else idle)
-        checks = found.agents["thompson"].checks
-        p_values += [checks[key].p_value for key in ("martingale_mean", "probability_matching")]
+        p_values.append(found.agents["thompson"].checks["martingale_mean"].p_value)
     assert stats.kstest(p_values, "uniform").pvalue > 1e-3  # the standard errors are right
 
 

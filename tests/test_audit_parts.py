@@ -42,6 +42,23 @@ def test_a_skewed_mean_gives_no_more_false_alarms_than_stated():
     assert significance.mean_excess(draws[0] - 0.5, 0, two_sided=False).p_value > 0.4
 
 
+def test_rare_large_draws_give_no_more_false_alarms_than_stated():
+    """One draw in a hundred balances the rest, and a third of the samples have none."""
+    rng = np.random.default_rng(0)
+    draws = np.where(rng.random((1000, 100)) < 0.01, 0.99, rng.uniform(-0.02, 0, (1000, 100)))
+    assert np.mean(stats.ttest_1samp(draws, 0, axis=1).pvalue < 1e-6) > 0.3
+    assert np.mean([significance.bounded_mean(row) < 0.01 for row in draws]) <= 0.01
+    assert significance.bounded_mean(rng.normal(-0.04, 0.13, 1000)) < 1e-9
+
+
+def test_the_test_of_symmetry_is_no_bolder_than_counting_all_signs():
+    sizes = np.random.default_rng(0).lognormal(0, 0.3, 12)
+    every = sizes * np.array([*itertools.product((-1, 1), repeat=12)])
+    for draws in every[::97]:
+        assert significance.symmetric(draws) >= np.mean(abs(every.sum(1)) >= abs(draws.sum()))
+    assert significance.symmetric(np.ones(100)) < 1e-20
+
+
 def expected_exponential(noise, s, mean):
     if isinstance(noise, ej.classes.BernoulliNoise):
         return mean * np.exp(s * (1 - mean)) + (1 - mean) * np.exp(-s * mean)

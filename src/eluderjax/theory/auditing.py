@@ -42,7 +42,7 @@ def audit(
     claims: Mapping[str, str] | None = None,
     only: str | Iterable[str] | None = None,
     false_alarm: float = 0.001,
-    time_limit: float | None = 5.0,
+    time_limit: float | None = 1.0,
     calibrate: bool = True,
     dtype: Any = "float32",
     progress: bool = False,

@@ -53,7 +53,7 @@ class Case:
         if needed > subject.settings.instances:
             raise InputError(
                 f"{subject.settings.instances:,} instances are too few to test {what}: it needs "
-                f"{needed:,}. Raise `instances`, or choose other checks with `only`."
+                f"{needed:,}. Raise `instances` or δ, or choose other checks with `only`."
             )
 
     def prepare(self, profiles: dict[int, Any], progress: bool) -> None:

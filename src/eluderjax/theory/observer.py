@@ -35,6 +35,7 @@ class Truth:
         self.env, self.instance, self.problem = env, instance, problem
         self.theta = getattr(instance, "theta", None)
         self.rival: Callable[[Observation], Any] = lambda observation: 0.0
+        self.spot: Array | None = None
 
 
 class Exposed(Piece):
@@ -93,6 +94,9 @@ class Observer(Piece):
         problem, factors, beside = truth.problem, {}, ()
         if "noise" in self.watched:
             truth.rival = _rival(truth, self.limits, random.fold(key, OWN_KEY))
+        if self.sampling:  # even in the logarithm, since the early rounds have most of the regret
+            share = random.uniform(random.fold(key, OWN_KEY + 2))
+            truth.spot = jnp.floor((problem.horizon + 1.0) ** share)
         if self.stand_in is not None:
             beside = self.stand_in.init(problem, random.fold(key, OWN_KEY + 1))
         offer = jax.eval_shape(lambda: truth.env.offer(truth.instance, jnp.int32(1), key))
@@ -187,7 +191,7 @@ class Observer(Piece):
             terms.matching(ledger, played, by_features=not (steady or numbered))
         if view is not None:
             sound &= ~jnp.any(jnp.isnan(view.lower) | jnp.isnan(view.upper)) & (view.beta >= 0)
-            terms.regret(ledger, played, view, limits, sampling=self.sampling)
+            terms.regret(ledger, played, view, limits, truth.spot)
             if "widths" in self.watched:
                 terms.widths(ledger, view, limits)
             if "distance" in self.watched:

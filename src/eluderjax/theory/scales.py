@@ -1,5 +1,6 @@
 """Upper bounds on the eluder dimension, at the scales that an audit looks at."""
 
+import importlib
 import warnings
 from typing import Any, NamedTuple
 
@@ -58,6 +59,7 @@ def find(subject: Subject, profiles: dict[int, Any]) -> Scales:
 
 def _search(function_class: classes.Finite, time_limit: float | None) -> Profile:
     """Ctrl-C ends the audit, and not just the search."""
+    importlib.import_module("eluderjax.dimensions.finite")  # or numba's import would use the time
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "interrupted", RunWarning)
         steps = profile(function_class, time_limit=time_limit)

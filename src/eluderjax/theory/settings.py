@@ -30,7 +30,7 @@ class Settings:
     claims: Any = None
     only: Any = None
     false_alarm: float = 0.001
-    time_limit: float | None = 5.0
+    time_limit: float | None = 1.0
     calibrate: bool = True
 
     def __post_init__(self) -> None:

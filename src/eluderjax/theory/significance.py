@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 LEAST_DRAWS = 100  # below this, a test in standard errors cannot be trusted
+STAKES = 0.99 / 3.0 ** np.arange(5)
 
 
 def binomial(events: int, trials: int, rate: float) -> float:
@@ -45,3 +46,23 @@ def mean_excess(
         bend = skew / (3 * math.sqrt(count))
         score = min(score, score + bend * score**2 + bend**2 * score**3 / 3 + bend / 2)
     return MeanTest(stderr, min((1 + two_sided) * float(special.stdtr(count - 1, -score)), 1.0))
+
+
+def bounded_mean(differences: np.ndarray) -> float:
+    """A p-value, valid for any number of draws, of the claim that draws in [−1, 1] have mean 0.
+
+    A sample may lack the rare draws that balance the rest, and then its standard error is far too
+    small. But each product of 1 + stake × draw has mean 1, and so has their average over stakes,
+    to which Markov's inequality applies.
+    """
+    logs = [np.log1p(stake * np.clip(differences, -1, 1)).sum() for stake in (*STAKES, *-STAKES)]
+    return math.exp(min(math.log(len(logs)) - special.logsumexp(logs), 0))
+
+
+def symmetric(draws: np.ndarray) -> float:
+    """A p-value of the claim that each draw is as likely as its negative, whatever their tails.
+
+    Given their sizes the signs are fair coins, so Hoeffding's inequality applies.
+    """
+    squares = float(np.sum(draws**2))
+    return min(2 * math.exp(-(float(draws.sum()) ** 2) / (2 * squares)), 1.0) if squares else 1.0

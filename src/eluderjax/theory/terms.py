@@ -116,7 +116,7 @@ def _log_mgf(noise: Any, pull: Array, mean: Array) -> Array:
 
 
 def matching(ledger: Ledger, played: Round, *, by_features: bool) -> None:
-    """An action is like the last one if it is the same or, `by_features`, by their inner product.
+    """An action is like the last one if it is the same or, `by_features`, by half their cosine.
 
     A posterior that is too narrow repeats itself more often than it is right. An agent that ignores
     its rewards shows in a second sum, signed by whether the last reward was above average. Weights
@@ -124,8 +124,11 @@ def matching(ledger: Ledger, played: Round, *, by_features: bool) -> None:
     """
     name, offer = HIDDEN + "last", played.offer
     if by_features:
-        likeness = jnp.sum(ledger.last(name) * jnp.asarray(offer.features)[played.rows], axis=1)
-        ledger.note(name, played.observation.features)
+        rows = jnp.asarray(offer.features, float)[played.rows]
+        lengths = jnp.linalg.norm(rows, axis=1, keepdims=True)
+        units = rows / jnp.where(lengths > 0, lengths, 1)
+        likeness = jnp.sum(ledger.last(name) * units, axis=1) / 2
+        ledger.note(name, units[0])
     else:
         likeness = jnp.asarray(offer.ids)[played.rows] == ledger.last("action")
     weight = jnp.where(ledger.t > 1, jnp.maximum(ledger.t - 1, 1) ** -0.5, 0)
@@ -135,8 +138,10 @@ def matching(ledger: Ledger, played: Round, *, by_features: bool) -> None:
     ledger.add("weight", weight)
 
 
-def regret(ledger: Ledger, played: Round, view: View, limits: Limits, *, sampling: bool) -> None:
-    """The decomposition, and regret against width."""
+def regret(ledger: Ledger, played: Round, view: View, limits: Limits, spot: Array | None) -> None:
+    """The decomposition, and regret against width. Thompson sampling has a `spot`: a random round
+    whose term is kept apart."""
+    sampling = spot is not None
     lower, upper = (jnp.clip(bound, limits.low, limits.high) for bound in view[:2])
     ledger.note("lower", view.lower[0])
     ledger.note("upper", view.upper[0])
@@ -152,7 +157,9 @@ def regret(ledger: Ledger, played: Round, view: View, limits: Limits, *, samplin
     ledger.add("allowance", allowance)
     bonus = jnp.where(upper[0] == upper[1:], 0, upper[0] - upper[1:])
     ledger.add("bonus", bonus)
-    if not sampling:
+    if sampling:
+        ledger.count("spot_bonus", jnp.where(ledger.t == spot, bonus, 0))
+    else:
         lead = jnp.where(view.upper[0] == view.upper[1], 0, view.upper[0] - view.upper[1])
         ledger.claim("decomposition", played.gap, played.gap + lead, slack)
         ledger.claim("regret_against_width", played.gap, allowance, 4 * slack)

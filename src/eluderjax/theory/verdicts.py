@@ -115,31 +115,42 @@ class Judge:
 
     def _test(self, name: str, way: int) -> dict[str, Any]:
         final, regret = self._final, self._final["regret"]
-        compare = functools.partial(self._compare, group_size(name, self._subject))
+        group = group_size(name, self._subject)
+        compare = functools.partial(self._compare, group)
         if name == "martingale_mean":
             stopped = np.exp(np.minimum(final["log_stopped"], 100))
             exact = terms.has_exact_mgf(self._subject.facts.problem.noise)
             most_sd = math.expm1(2 * terms.LOG_VARIANCE) ** 0.5
             return compare(stopped, 1.0, two_sided=exact, most_sd=most_sd)
-        if name == "probability_matching":
-            sums = final["likeness"].T / np.maximum(final["weight"], 1)  # [3 rows, 2 sums, n]
-            tests = (compare(sums[0, k], sums[1 + way, k], two_sided=True) for k in range(2))
-            worse = min(tests, key=lambda found: found.get("p_value", -1))
-            return {
-                k: min(2 * value, 1.0) if k == "p_value" else value for k, value in worse.items()
-            }
-        if name == "decomposition":
-            return compare(regret, regret + final["bonus"][:, way], two_sided=True)
         if name == "information_gain":
             return compare(final["information"], final["gains"], two_sided=True)
-        right = final["allowance"] if name == "regret_against_width" else self._regret_bound()
-        return compare(regret, right, two_sided=False)
+        if name == "regret_bound":
+            return compare(regret, self._regret_bound(), two_sided=False)
+        # The rest have heavy tails, from the rare instances in which the best action is never
+        # found. So a test that holds for any tails must agree with the one in standard errors.
+        if name == "probability_matching":
+            sums, tests = final["likeness"].T / np.maximum(final["weight"], 1), []
+            for played, best in zip(sums[0], sums[1 + way], strict=True):
+                p_value = 2 * significance.bounded_mean(self._draws(played - best, group))
+                tests.append(_at_least(p_value, compare(played, best, two_sided=True)))
+            return min(tests, key=lambda found: found.get("p_value", -1))
+        # In one round U(A) − U(A*) is symmetric, and the regret is at most the allowance less it.
+        spots = final["spot_bonus"][::group, way][self.sound[::group]]
+        p_value = significance.symmetric(spots[np.isfinite(spots)])
+        if name == "decomposition":
+            found = compare(regret, regret + final["bonus"][:, way], two_sided=True)
+        else:
+            found = compare(regret, final["allowance"], two_sided=False)
+        return _at_least(p_value, found)
+
+    def _draws(self, values: np.ndarray, group: int) -> np.ndarray:
+        """The mean of each group whose instances are all sound."""
+        with np.errstate(invalid="ignore"):
+            return values.reshape(-1, group).mean(1)[self.sound.reshape(-1, group).all(1)]
 
     def _compare(self, group: int, *sides: Any, **options: Any) -> dict[str, Any]:
         """It gives no p-value if the sides cannot be compared."""
-        whole = self.sound.reshape(-1, group).all(1)
-        with np.errstate(invalid="ignore"):
-            left, right = (s.reshape(-1, group).mean(1)[whole] for s in np.broadcast_arrays(*sides))
+        left, right = (self._draws(side, group) for side in np.broadcast_arrays(*sides))
         if len(left) < 2 or not np.isfinite(left).all() or not (right > -np.inf).all():
             return {}
         means = {"left": float(left.mean()), "right": float(right.mean())}
@@ -161,6 +172,12 @@ class Judge:
             beta = max(beta, float(own))
         assert scales is not None
         return float(bounds.regret_bound(horizon, beta, scales.dimension, scales.span))
+
+
+def _at_least(p_value: float, found: dict[str, Any]) -> dict[str, Any]:
+    if "p_value" not in found:
+        return found
+    return found | {"p_value": min(max(found["p_value"], p_value), 1.0)}
 
 
 def closest(left: np.ndarray, right: np.ndarray) -> int:
