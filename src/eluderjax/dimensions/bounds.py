@@ -34,11 +34,9 @@ def upper_bounds(function_class: Any, eps: float, actions: Any = None) -> UpperB
     eps, dim, reach = float(scale_of("eps", eps)), function_class.dim, function_class.feature_bound
     if actions is not None:
         reach = np.linalg.norm(features_of(function_class, actions), axis=1).max()
-    low = high = 1.0
     if isinstance(function_class, classes.GLM):
-        with jax.enable_x64(True):
-            same = classes.GLM(dim, function_class.link, function_class.norm_bound, reach)
-            low, high = map(float, same.slopes())
+        function_class = classes.GLM(dim, function_class.link, function_class.norm_bound, reach)
+    low, high = slopes(function_class)
     ratio = high / low if low > 0 and math.isfinite(high) else math.inf
     if not eps or ratio > 1e100:
         return UpperBounds(math.inf, math.inf, ratio)
@@ -48,6 +46,15 @@ def upper_bounds(function_class: Any, eps: float, actions: Any = None) -> UpperB
     logarithm = math.log(3 * ratio**2) + np.logaddexp(0, log_span + 2 * math.log(high))
     closed = 3 * dim * ratio**2 * math.e / (math.e - 1) * logarithm + 1
     return UpperBounds(float(implicit), float(closed), ratio)
+
+
+def slopes(function_class: Any) -> tuple[float, float]:
+    """h̲ and h̄ in float64. Both are 1 for a linear class."""
+    if not isinstance(function_class, classes.GLM):
+        return 1.0, 1.0
+    with jax.enable_x64(True):
+        low, high = map(float, function_class.slopes())
+    return max(low, 0.0), high
 
 
 def implicit_bound(dim: Any, eps: Any, reach: Any, low: Any, high: Any) -> Any:

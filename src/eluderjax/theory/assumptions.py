@@ -64,10 +64,11 @@ def _range(subject: Subject) -> str | None:
     facts = subject.facts
     if not np.isfinite(facts.span):
         return "the class states no finite range"
+    if reason := _unbounded(subject):
+        return reason
     if facts.strayed > subject.settings.slack(facts.low, facts.high):
-        stray = f"a mean lies {facts.strayed:.3g} outside [{facts.low:.3g}, {facts.high:.3g}]"
-        return _unbounded(subject) or stray
-    return _unbounded(subject)
+        return f"a mean lies {facts.strayed:.3g} outside [{facts.low:.3g}, {facts.high:.3g}]"
+    return None
 
 
 def _noise(subject: Subject) -> str | None:
@@ -163,7 +164,7 @@ def _promise(subject: Subject) -> str | None:
                 return f"{name} promises a rate only under the true, whole Gaussian model"
     if subject.miss_rate >= 1:
         return f"with δ = {subject.delta:g} the set promises nothing"
-    if holder is not None and subject.width_kind == "lower bound" and not subject.tests_membership:
+    if subject.width_kind == "lower bound" and not subject.tests_membership:
         return "the set has no `contains`, and its bounds are only attained values"
     return None
 

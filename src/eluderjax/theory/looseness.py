@@ -8,8 +8,9 @@ from scipy import special
 from eluderjax.simulation.episode import repeats_of
 from eluderjax.theory.catalogue import SAMPLING
 from eluderjax.theory.report import HOLDS, Calibration, Check, Looseness
-from eluderjax.theory.runner import Columns, Runner
+from eluderjax.theory.runner import Columns, Runner, draws, sound
 from eluderjax.theory.scales import summed_counts
+from eluderjax.theory.significance import trials_for_one
 from eluderjax.theory.verdicts import Judge
 
 TRIALS = 4
@@ -20,8 +21,7 @@ SAMPLE = 128  # instances on which the widths of a smaller set are measured
 
 def mean_regret(final: Columns, repeats: int) -> tuple[float, float]:
     """With its standard error, over the draws whose instances are all sound."""
-    whole = (final["finite_values.first"] == 0).reshape(-1, repeats).all(1)
-    means = final["regret"].reshape(-1, repeats)[whole].mean(1)
+    means = draws(final, final["regret"], repeats)
     stderr = means.std(ddof=1) / math.sqrt(len(means)) if len(means) > 1 else math.nan
     return float(means.mean()) if len(means) else math.nan, float(stderr)
 
@@ -34,7 +34,7 @@ def calibrate(runner: Runner, final: Columns) -> Calibration:
     """
     subject = runner.subject
     rate, repeats, instances = subject.miss_rate, repeats_of(subject.env), len(final["regret"])
-    count = -(-max(instances // 2, math.ceil((1 - 1e-9) / rate)) // repeats) * repeats
+    count = -(-max(instances // 2, trials_for_one(rate)) // repeats) * repeats
     stride = math.lcm(runner.span, repeats)
     first, played_at, trial = instances, subject.holder.beta_scale, None
     if subject.stand_in and 2 * count <= instances:
@@ -61,7 +61,7 @@ def calibrate(runner: Runner, final: Columns) -> Calibration:
 
 def _needed(final: Columns, played_at: float) -> np.ndarray:
     """The least multiple that would have held each instance's truth in every round."""
-    return np.where(final["finite_values.first"] == 0, played_at * final["reach"], np.inf)
+    return np.where(sound(final), played_at * final["reach"], np.inf)
 
 
 def _proposal(needed: np.ndarray, rate: float) -> float:
@@ -119,5 +119,5 @@ def _share(runner: Runner, final: Columns, multiple: float) -> float:
     """What is left of the right side of regret against width, at a multiple of β*."""
     count = min(SAMPLE, len(final["allowance"]))
     smaller, whole = runner.play(0, count, multiple).final["allowance"], final["allowance"][:count]
-    sound = np.isfinite(smaller + whole)
-    return max(float(smaller[sound].sum() / max(whole[sound].sum(), 1e-300)), LEAST_MULTIPLE)
+    both = np.isfinite(smaller + whole)
+    return max(float(smaller[both].sum() / max(whole[both].sum(), 1e-300)), LEAST_MULTIPLE)

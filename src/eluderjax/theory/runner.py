@@ -28,6 +28,17 @@ POINTS = 24  # of the mean curves
 Columns = dict[str, np.ndarray]
 
 
+def sound(columns: Columns) -> np.ndarray:
+    """Whether each instance has made only legal choices, and met only finite values."""
+    return columns["finite_values.first"] == 0
+
+
+def draws(final: Columns, values: np.ndarray, group: int) -> np.ndarray:
+    """The mean of `values` in each group of instances that are all sound."""
+    with np.errstate(invalid="ignore"):
+        return values.reshape(-1, group).mean(1)[sound(final).reshape(-1, group).all(1)]
+
+
 class Played(NamedTuple):
     final: Columns  # each [instances, ...], at the horizon
     curves: Columns  # each [points, ...]: means over the sound instances
@@ -61,12 +72,12 @@ class Runner:
         """`first` is a multiple of `span`. With `multiple`, the set has that multiple of β*."""
         label = self.subject.name + ("" if multiple is None else f", {multiple:.3g} β*")
         total: Any = 0.0
-        finals, sound = [], 0
+        finals, counted = [], 0
         for block in self._blocks(self._player(self._points, multiple), first, count, label):
             finals.append(block[:, -1].astype(float))
-            good = self._columns(finals[-1])["finite_values.first"] == 0
-            total, sound = total + block[good].sum(0, dtype=float), sound + good.sum()
-        return Played(self._columns(np.concatenate(finals)), self._columns(total / max(sound, 1)))
+            good = sound(self._columns(finals[-1]))
+            total, counted = total + block[good].sum(0, dtype=float), counted + good.sum()
+        return Played(self._columns(np.concatenate(finals)), self._columns(total / max(counted, 1)))
 
     def trace(self, instances: range, rounds: range) -> Columns:
         """These instances' entries after each of these rounds: [instances, rounds, ...]."""

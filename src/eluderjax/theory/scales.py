@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eluderjax import classes
+from eluderjax.dimensions.bounds import slopes
 from eluderjax.dimensions.profiles import Profile, profile
 from eluderjax.errors import RunWarning
 from eluderjax.theory import bounds
-from eluderjax.theory.subject import Subject, slopes
+from eluderjax.theory.subject import Subject
 from eluderjax.theory.survey import value_range
 
 COUNT = 8

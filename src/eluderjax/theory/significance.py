@@ -15,9 +15,14 @@ def binomial(events: int, trials: int, rate: float) -> float:
     return 1.0 if events == 0 else float(special.betainc(events, trials - events + 1, rate))
 
 
+def trials_for_one(rate: float) -> int:
+    """Enough to expect one event."""
+    return math.ceil((1 - 1e-9) / rate)
+
+
 def trials_needed(rate: float, level: float) -> int:
     """Enough to expect one event at the promised rate, and for a test at `level` to reject."""
-    return max(math.ceil((1 - 1e-9) / rate), math.floor(math.log(level) / math.log(rate)) + 1)
+    return max(trials_for_one(rate), math.floor(math.log(level) / math.log(rate)) + 1)
 
 
 class MeanTest(NamedTuple):

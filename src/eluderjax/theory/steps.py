@@ -15,7 +15,7 @@ from eluderjax.simulation.jax_path import precision
 from eluderjax.simulation.rollout import instance
 from eluderjax.theory.catalogue import PATH, STEPS
 from eluderjax.theory.report import FAILS, HOLDS, NOT_APPLICABLE, Check
-from eluderjax.theory.runner import Runner
+from eluderjax.theory.runner import Runner, sound
 from eluderjax.theory.verdicts import closest
 
 INSTANCES, ROUNDS = 32, 1024
@@ -32,7 +32,7 @@ def check(runner: Runner) -> dict[str, Check]:
     largest = int(min(max(scales.dimensions.max(), 1), rounds))
     length = min(BUCKETS, (rounds - 1) // largest) * largest + 1
     rows: dict[str, list[tuple]] = {name: [] for name in STEPS}
-    for i in map(int, np.flatnonzero(trace["finite_values.first"][:, -1] == 0)):
+    for i in map(int, np.flatnonzero(sound(trace)[:, -1])):
         wide = trace["width"][i][:, None] - scales.slack > scales.eps
         choices = np.flatnonzero(wide[1:].any(0))
         k = choices[i % len(choices)] if len(choices) else i % len(scales.eps)

@@ -11,6 +11,7 @@ from eluderjax import agents, checks, classes, inference
 from eluderjax.agents.optimism import Optimist
 from eluderjax.classes.noise import assumed_sd
 from eluderjax.dimensions.balls import SMOOTH
+from eluderjax.dimensions.bounds import slopes
 from eluderjax.errors import InputError
 from eluderjax.inference.model import width_kind
 from eluderjax.simulation import episode
@@ -144,11 +145,3 @@ def _alpha(facts: Facts, settings: Settings) -> float:
         dim, sd = function_class.dim, facts.noise_sd
         alpha = best_alpha(horizon, dim, sd, settings.delta, reach, facts.span)
     return max(float(alpha), checks.SMALLEST)
-
-
-def slopes(function_class: Any) -> tuple[float, float]:
-    if not isinstance(function_class, classes.GLM):
-        return 1.0, 1.0
-    with jax.enable_x64(True):
-        low, high = map(float, function_class.slopes())
-    return max(low, 0.0), high

@@ -57,7 +57,8 @@ def survey(env: Any, horizon: int, instances: int, seed: int) -> Facts:
         problem = dataclasses.replace(problem, function_class=hull)
     most["low"] = -most.pop("depth")
     has_theta = getattr(first, "theta", None) is not None
-    return Facts(problem, has_theta, _shares_table(env, horizon), **most)
+    shared = isinstance(function_class, classes.Finite) and _shares_table(env, horizon)
+    return Facts(problem, has_theta, shared, **most)
 
 
 def value_range(function_class: Any) -> tuple[Any, Any]:
@@ -131,9 +132,8 @@ def _shares_table(env: Any, horizon: int) -> bool:
     shared = []
 
     def look(key: random.Key) -> None:
-        function_class = env.problem(episode.draw(env, key), horizon).function_class
-        finite = isinstance(function_class, classes.Finite)
-        shared.append(finite and not checks.traced(function_class.table))
+        table = env.problem(episode.draw(env, key), horizon).function_class.table
+        shared.append(not checks.traced(table))
 
     jax.eval_shape(look, random.key(0))
     return shared[0]

@@ -15,7 +15,7 @@ from eluderjax.theory import bounds, significance, terms
 from eluderjax.theory.assumptions import is_credible
 from eluderjax.theory.catalogue import EXPECTATION, PATH, SAMPLING, kind_of
 from eluderjax.theory.report import FAILS, HOLDS, Check
-from eluderjax.theory.runner import Columns, Runner
+from eluderjax.theory.runner import Columns, Runner, draws, sound
 from eluderjax.theory.subject import Subject
 
 _TRIVIAL_AT_CT = ("regret_against_width", "width_sum", "regret_bound")
@@ -40,7 +40,7 @@ class Judge:
 
     def __init__(self, runner: Runner, final: Columns, level: float) -> None:
         self._runner, self._subject, self._final, self._level = runner, runner.subject, final, level
-        self.sound = final["finite_values.first"] == 0
+        self.sound = sound(final)
 
     def mean(self, name: str) -> Any:
         return self._final[name][self.sound].mean(0)
@@ -131,7 +131,7 @@ class Judge:
         if name == "probability_matching":
             sums, tests = final["likeness"].T / np.maximum(final["weight"], 1), []
             for played, best in zip(sums[0], sums[1 + way], strict=True):
-                p_value = 2 * significance.bounded_mean(self._draws(played - best, group))
+                p_value = 2 * significance.bounded_mean(draws(final, played - best, group))
                 tests.append(_at_least(p_value, compare(played, best, two_sided=True)))
             return min(tests, key=lambda found: found.get("p_value", -1))
         # In one round U(A) − U(A*) is symmetric, and the regret is at most the allowance less it.
@@ -143,14 +143,9 @@ class Judge:
             found = compare(regret, final["allowance"], two_sided=False)
         return _at_least(p_value, found)
 
-    def _draws(self, values: np.ndarray, group: int) -> np.ndarray:
-        """The mean of each group whose instances are all sound."""
-        with np.errstate(invalid="ignore"):
-            return values.reshape(-1, group).mean(1)[self.sound.reshape(-1, group).all(1)]
-
     def _compare(self, group: int, *sides: Any, **options: Any) -> dict[str, Any]:
         """It gives no p-value if the sides cannot be compared."""
-        left, right = (self._draws(side, group) for side in np.broadcast_arrays(*sides))
+        left, right = (draws(self._final, side, group) for side in np.broadcast_arrays(*sides))
         if len(left) < 2 or not np.isfinite(left).all() or not (right > -np.inf).all():
             return {}
         means = {"left": float(left.mean()), "right": float(right.mean())}
