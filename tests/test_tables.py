@@ -35,6 +35,7 @@ FORMS = {
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n"),
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "minus signs": CLEAN.replace("-", "−"),
+    "full-width digits": "０．５,－１．２５,３\n" + BODY.partition("\n")[2],
     "pandas": pd.DataFrame(VALUES).to_csv(),
     "R": '"a","b","c"\n"x",0.5,-1.25,3\n"y",2.75,0,1500.5\n"z",-0.125,4.5,6\n',
 }

@@ -19,11 +19,16 @@ def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _SPELLINGS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "\u200b": None})
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}  # NFKC has 10² = 102
 
 
 def clean(text: str) -> str:
-    """The text without padding, and with typographic minus signs and spaces made plain."""
-    return text.strip() if text.isascii() else text.translate(_SPELLINGS).strip()
+    """The text without padding, with plain minus signs and spaces, and a number in ASCII."""
+    if text.isascii():
+        return text.strip()
+    plain = text.translate(_SPELLINGS).strip()
+    narrow = plain.translate(_FULL_WIDTH)
+    return narrow if is_number(narrow) else plain
 
 
 def parse(cell: Cell, decimal: str) -> float | None:
