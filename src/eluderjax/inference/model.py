@@ -36,6 +36,9 @@ def is_linear(function_class: Any) -> bool:
 
 
 def link_of(function_class: Any) -> Any:
+    """The link from a class's or an environment's predictors to its means."""
+    if isinstance(function_class, classes.Finite):  # a `Grid` has a link, but its table holds means
+        return "identity"
     return getattr(function_class, "link", "identity")
 
 
