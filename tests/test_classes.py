@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pytest
 
 import eluderjax as ej
 from eluderjax import classes, environments
@@ -18,3 +19,19 @@ def test_a_grid_with_a_link_predicts_as_its_table_does():
         return agent.probabilities(state, env.offer(instance, 1, key))
 
     np.testing.assert_array_equal(probabilities(grid), probabilities(classes.Finite(grid.table)))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: classes.Arms(2, low=None),
+        lambda: classes.Arms(2, high=None),
+        lambda: classes.BetaPrior(alpha=None),
+        lambda: classes.Grid(None),
+        lambda: environments.GaussianProcess(actions=4, lengthscale=None),
+        lambda: environments.Linear(2, 3, prior_mean=None),
+    ],
+)
+def test_none_is_refused_where_numbers_are_needed(build):
+    with pytest.raises(ej.InputError, match="must hold real numbers, but is None"):
+        build()

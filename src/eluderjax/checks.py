@@ -77,9 +77,11 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     return next(known for known in choices if known == value)  # plain text, not a subclass
 
 
-def array(name: str, value: Any, ranks: Collection[int]) -> Any:
-    """`value` as a finite float64 array of one of the given ranks, or None for None."""
+def array(name: str, value: Any, ranks: Collection[int], *, required: bool = False) -> Any:
+    """`value` as a finite float64 array of one of the ranks. None passes unless it is required."""
     if value is None:
+        if required:
+            raise InputError(f"{name} must hold real numbers, but is None.")
         return None
     if traced(value):
         return jnp.asarray(value, float)

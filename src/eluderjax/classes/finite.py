@@ -82,8 +82,8 @@ class Arms(Piece):
     def __post_init__(self) -> None:
         self._set(
             actions=checks.whole("actions", self.actions, most=MAX_ACTIONS),
-            low=checks.array("low", self.low, (0,)),
-            high=checks.array("high", self.high, (0,)),
+            low=checks.array("low", self.low, (0,), required=True),
+            high=checks.array("high", self.high, (0,), required=True),
         )
         if not checks.traced(self.low, self.high) and self.low > self.high:
             raise InputError(f"low = {self.low:g} is above high = {self.high:g}.")

@@ -68,7 +68,7 @@ class BetaPrior(Piece):
 
     def __post_init__(self) -> None:
         for name in ("alpha", "beta"):
-            value = checks.array(f"the prior's {name}", getattr(self, name), (0, 1))
+            value = checks.array(f"the prior's {name}", getattr(self, name), (0, 1), required=True)
             self._set(**{name: _positive(f"the prior's {name}", value)})
 
     def entries(self, like: Any) -> tuple[Any, Any]:

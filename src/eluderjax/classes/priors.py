@@ -39,7 +39,7 @@ class GaussianPrior(Piece):
     def __post_init__(self) -> None:
         self._set(
             dim=check_dim(self.dim),
-            mean=checks.array("the prior's mean", self.mean, (0, 1)),
+            mean=checks.array("the prior's mean", self.mean, (0, 1), required=True),
             variance=checks.array("the prior's variance", self.variance, (0, 1)),
             covariance=checks.array("the prior's covariance", self.covariance, (2,)),
             norm_bound=checks.number("norm_bound", self.norm_bound, optional=True),

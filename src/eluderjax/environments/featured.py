@@ -45,7 +45,7 @@ class Featured(Offering):
             raise InputError("give `offered` or `fresh`, not both: `fresh` offers all `actions`.")
         self._check_offers()
         if self.means is not None and self.theta is not None:
-            raise InputError("`means` leaves no true θ, so omit `theta` and `reveal_norm`.")
+            raise InputError("`means` leaves no true θ, so omit `theta`.")
 
     def _set_table(self) -> None:
         if self.features is None:

@@ -70,7 +70,7 @@ class GaussianProcess(Piece):
             means=means,
             kernel=checks.choice("kernel", self.kernel, KERNELS),
             smoothness=checks.number("smoothness", self.smoothness, most=30, optional=True),
-            lengthscale=checks.array("lengthscale", self.lengthscale, (0, 1)),
+            lengthscale=checks.array("lengthscale", self.lengthscale, (0, 1), required=True),
             variance=checks.number("variance", self.variance),
         )
         checks.number("lengthscale", self.lengthscale.min())

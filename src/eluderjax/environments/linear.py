@@ -90,7 +90,7 @@ class Linear(Featured, Piece):
     def _check_truth(self) -> None:
         dim = self.shape[1]
         if self.means is not None and self.reveal_norm:
-            raise InputError("`means` leaves no true θ, so omit `theta` and `reveal_norm`.")
+            raise InputError("`means` leaves no true θ, so omit `reveal_norm`.")
         if self.theta is None:
             return
         if len(self.theta) != dim:
