@@ -16,7 +16,6 @@ from eluderjax.classes import links, variates
 from eluderjax.errors import InputError
 from eluderjax.factor import kahan_add, matmul
 from eluderjax.inference.chain import Chain
-from eluderjax.inference.defaults import defaults
 from eluderjax.inference.finite import log_weights
 from eluderjax.inference.marginals import is_exactly, link_after_scores
 from eluderjax.piece import static
@@ -66,7 +65,7 @@ class FeelGoodThompson(OnPosterior):
     def estimator(self, problem: Problem) -> Any:
         if self.posterior is None and isinstance(problem.function_class, classes.Parametric):
             return inference.Langevin(steps=1)
-        return self.posterior or defaults(problem).posterior
+        return super().estimator(problem)
 
     def init(self, problem: Problem, key: Array) -> FeelGoodState:  # type: ignore[override]
         state, cap = super().init(problem, key), self.cap

@@ -1,5 +1,6 @@
-"""Priors on θ."""
+"""The Gaussian prior on a vector θ, and the norm bound that it implies."""
 
+import statistics
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,7 @@ def norm_quantile(means: Any, weights: Any) -> Any:
     inverts Barndorff-Nielsen's saddlepoint formula for the tail by bisection.
     """
     xp, shifts = checks.namespace(means, weights), means**2
-    wanted = 2.3263478740408408  # the normal quantile of 1 − NORM_TAIL
+    wanted = statistics.NormalDist().inv_cdf(1 - NORM_TAIL)
     # K''(0)·s² ≤ w² below, so the saddlepoint s lies under both of these.
     variance = (2 * weights**2 + 4 * weights * shifts).sum()
     low, high = 0.0, xp.minimum(0.5 / weights.max(), 2 * wanted / xp.sqrt(variance))

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from eluderjax.branch import either
 from eluderjax.factor import Factor, matmul
 from eluderjax.inference.data import Data
 from eluderjax.inference.likelihood import Likelihood
@@ -66,12 +67,10 @@ def find_mode(likelihood: Likelihood, prior: Factor, data: Data, last: Mode, ste
         return count + 1, Mode(theta, centred(factor.root, theta), done)
 
     # At a new action the last θ may overflow, or be so far up an exponential that steps crawl.
-    cold, warm = (
-        Mode(prior.mean(), prior, jnp.array(False)),
-        last._replace(converged=jnp.array(False)),
-    )
+    cold = Mode(prior.mean(), prior, jnp.array(False))
+    warm = last._replace(converged=jnp.array(False))
     better = jnp.sum(terms(warm.theta)) <= jnp.sum(terms(cold.theta))
-    start = (jnp.int32(0), jax.tree.map(lambda a, b: jnp.where(better, a, b), warm, cold))
+    start = (jnp.int32(0), either(better, warm, cold))
     return jax.lax.while_loop(lambda c: (c[0] < steps) & ~c[1].converged, iterate, start)[1]
 
 

@@ -12,11 +12,6 @@ from eluderjax.inference.model import scores, width_kind
 from eluderjax.piece import Piece, static
 from eluderjax.protocols import Observation, Offer, Problem
 
-_COMBINED: dict[str, Any] = {
-    "unconverged": jnp.sum,
-    "acceptance": jnp.max,
-}  # an idle arm accepts nothing
-
 
 def arm_problem(problem: Problem) -> Problem:
     return dataclasses.replace(problem, function_class=problem.function_class.each)
@@ -65,9 +60,13 @@ class PerArm(Piece):
         return width_kind(self.each, arm_problem(problem))
 
     def diagnostics(self, state: Any) -> dict[str, Array]:
+        """Counts add up. Others are the largest of any arm, since an idle arm reports 0."""
         report = getattr(self.each, "diagnostics", None)
         values = jax.vmap(report)(state) if report else {}
-        return {name: _COMBINED.get(name, jnp.max)(value) for name, value in values.items()}
+        return {
+            name: jnp.sum(value) if name == "unconverged" else jnp.max(value)
+            for name, value in values.items()
+        }
 
     def _keys(self, key: Array) -> Array:
         return jax.vmap(lambda arm: random.fold(key, arm))(jnp.arange(self.arms))

@@ -12,6 +12,7 @@ from eluderjax.factor import matmul
 from eluderjax.inference.data import Counts, Data
 from eluderjax.inference.least_squares import climb
 from eluderjax.inference.least_squares.convex import Shape, decompose, fit_in_ball
+from eluderjax.inference.model import link_of
 from eluderjax.inference.smooth import Flat
 from eluderjax.protocols import Observation, Offer
 
@@ -117,7 +118,7 @@ class SmoothSet(NamedTuple):
         starts, size = region.starts(self.directions), len(self.data.features) + self.flat.size
         lower = -region.highest(lambda *a: -value(*a), offer.features, starts, self.steps, size)
         upper = region.highest(value, offer.features, starts, self.steps, size)
-        link = links.resolve(getattr(self.flat.function_class, "link", "identity"))
+        link = links.resolve(link_of(self.flat.function_class))
         return link.mean(lower), link.mean(upper)
 
     def squared_distance(self, theta: Any) -> Array:
