@@ -1,4 +1,4 @@
-"""The package's error and warning, and the wording that its messages share."""
+"""The package's errors and its warning, and the wording that their messages share."""
 
 import difflib
 from collections.abc import Iterable

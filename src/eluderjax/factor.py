@@ -37,7 +37,6 @@ def _solve_in_a_loop(rows: Array, targets: Array, *, transposed: bool) -> Array:
     On a CPU, `triangular_solve` under `vmap` calls LAPACK and blocks a thread of XLA's pool. Two
     such calls that happen to overlap can deadlock.
     """
-
     dim = len(rows)
 
     def step(count: Array, solved: Array) -> Array:

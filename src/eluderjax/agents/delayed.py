@@ -72,9 +72,8 @@ class Delayed(Piece):
 
         def tell(inner: Any, number: Any) -> Any:
             told, words, gone = jax.tree.map(lambda ring: ring[number % size], (held, keys, void))
-            inner = self.agent.update(
-                inner, told, jax.random.wrap_key_data(words, impl="threefry2x32")
-            )
+            its_key = jax.random.wrap_key_data(words, impl="threefry2x32")
+            inner = self.agent.update(inner, told, its_key)
             if _can_forget(self.agent, inner):  # the round counts, and the reward does not
                 inner = self.agent.forget(inner, jnp.where(gone, told.id, -1))
             return inner
@@ -109,8 +108,11 @@ class Delayed(Piece):
 
 
 def _can_forget(agent: Any, state: Any) -> bool:
+    def attempt() -> None:  # the state may hold leaves that `eval_shape` cannot return
+        agent.forget(state, jnp.int32(-1))
+
     try:
-        jax.eval_shape(lambda: [agent.forget(state, jnp.int32(-1)), None][1])
+        jax.eval_shape(attempt)
     except (InputError, AttributeError):
         return False
     return True

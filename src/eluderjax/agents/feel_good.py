@@ -96,10 +96,8 @@ class FeelGoodThompson(OnPosterior):
         return (odds := _odds(state)) / jnp.sum(odds)
 
     def diagnostics(self, state: Any) -> dict[str, Array]:
-        chained = isinstance(state.memory, Chain)
-        return super().diagnostics(state) | (
-            {"acceptance": state.memory.acceptance} if chained else {}
-        )
+        own = {"acceptance": state.memory.acceptance} if isinstance(state.memory, Chain) else {}
+        return super().diagnostics(state) | own
 
     def _move(self, state: FeelGoodState, offer: Offer, key: Array) -> tuple[Any, Chain]:
         estimator, belief, chain = state.estimator, state.belief, state.memory

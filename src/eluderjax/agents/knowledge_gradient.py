@@ -84,9 +84,8 @@ class KnowledgeGradient(OnPosterior, Indexed):
         means = jnp.where(offer.mask, law.means, -jnp.inf)
         if isinstance(state.estimator, inference.FinitePosterior):
             leads = law.weights[None] * (law.values - law.values[jnp.argmax(means)][None])
-            after = jnp.einsum(
-                "if,afy->aiy", leads, offer.pick(turn.settings[1]), precision="highest"
-            )
+            outcomes = offer.pick(turn.settings[1])
+            after = jnp.einsum("if,afy->aiy", leads, outcomes, precision="highest")
             rises = jnp.where(offer.mask[None, :, None], after, 0).max(1).sum(1)
             return _index(law.means, rises, turn)
         whitened = state.belief.factor.whiten(offer.features)

@@ -62,9 +62,8 @@ class UCB(Optimist):
             checks.methods("confidence_set", self.confidence_set, required, "RidgeEllipsoid()")
 
     def estimator(self, problem: Problem) -> Any:
-        return (
-            defaults(problem).confidence_set if self.confidence_set is None else self.confidence_set
-        )
+        given = self.confidence_set
+        return defaults(problem).confidence_set if given is None else given
 
 
 class _Named(Optimist):

@@ -120,7 +120,7 @@ def scenario_count(agent: Rule, problem: Problem) -> int:
 
 
 def scratch_size(agent: Rule, problem: Problem) -> int:
-    """The same for each offered action, and the outcomes of each pair."""
+    """For each offered action, an entry for each such function and each outcome of each pair."""
     count, finite = problem.offered or 0, isinstance(problem.function_class, classes.Finite)
     pairs = count * (getattr(agent, "points", 1) if finite else 2)
     return count * (scenario_count(agent, problem) + pairs)

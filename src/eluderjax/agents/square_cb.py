@@ -48,9 +48,8 @@ class SquareCB(OnFit, Indexed):
         gamma = 10 * jnp.sqrt(count) if self.gamma is None else self.gamma
         gamma *= jnp.exp(self.exponent * jnp.log(turn.round))
         top = jnp.max(jnp.where(turn.mask, means, -jnp.inf))
-        best = turn.mask & (
-            top - means <= random.TIE_EPSILONS * jnp.finfo(top.dtype).eps * abs(top)
-        )
+        slack = random.TIE_EPSILONS * jnp.finfo(top.dtype).eps * abs(top)
+        best = turn.mask & (top - means <= slack)
         return jnp.where(turn.mask & ~best, 1 / (count + gamma * (top - means)), 0), best
 
     def index(self, law: Any, turn: Turn) -> Array:

@@ -122,7 +122,8 @@ class Grid(_Named):
     def _build(self) -> np.ndarray:
         if checks.traced(self.features, self.norm_bound):
             raise InputError("a grid is built on the host, so its arguments cannot be traced.")
-        features = checks.array("features", as_table("features", self.features), (2,), required=True)
+        given = as_table("features", self.features)
+        features = checks.array("features", given, (2,), required=True)
         bound, dim = checks.number("norm_bound", self.norm_bound), check_dim(features.shape[1])
         points = self._whole("points", least=2)
         link = links.check_link(self.link, bound * np.linalg.norm(features, axis=1).max())

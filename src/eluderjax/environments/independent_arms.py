@@ -63,13 +63,11 @@ class IndependentArms(Offering, Piece):
 
     def _set_prior(self) -> None:
         bernoulli, like = self.noise == "bernoulli", np.zeros(self.shape[0])
+        right = "prior_alpha and prior_beta" if bernoulli else "prior_mean and prior_variance"
         given: dict[str, Any] = {}
         for name in ("alpha", "beta", "mean", "variance"):
             value = checks.array(f"prior_{name}", getattr(self, f"prior_{name}"), (0, 1))
             if value is not None and bernoulli != (name in ("alpha", "beta")):
-                right = (
-                    "prior_alpha and prior_beta" if bernoulli else "prior_mean and prior_variance"
-                )
                 raise InputError(f"under {self.noise} noise, give {right}, not prior_{name}.")
             self._set(**{f"prior_{name}": value})
             given |= {} if value is None else {name: value}

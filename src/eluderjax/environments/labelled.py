@@ -68,9 +68,8 @@ class Labelled(Piece):
             )
         variance = checks.number("prior_variance", self.prior_variance)
         prior = classes.GaussianPrior(dim, variance=variance)
-        each = classes.GLM(
-            dim, self.link, prior.default_norm_bound(), (table**2).sum(1).max() ** 0.5
-        )
+        longest = (table**2).sum(1).max() ** 0.5
+        each = classes.GLM(dim, self.link, prior.default_norm_bound(), longest)
         self._set(
             **flags,
             features=features,

@@ -70,11 +70,9 @@ class UnitBall(Piece):
 
     def problem(self, instance: Instance, horizon: int) -> Problem:
         told = self.linear.problem(instance, horizon)
-        return (
-            Problem(told.function_class, told.prior, told.noise, horizon)
-            if self.unit_ball
-            else told
-        )
+        if self.unit_ball:
+            return Problem(told.function_class, told.prior, told.noise, horizon)
+        return told
 
     def offer(self, instance: Instance, t: Array, key: Array) -> Offer:
         assert instance.features is not None

@@ -101,13 +101,8 @@ def _normal_on_grid(law: Normal, mask: Array, count: int) -> tuple:
     sds = jnp.sqrt(law.variances)
     points, steps = _grid(law.centres - REACH * sds, law.centres + REACH * sds, mask, count)
     z = (law.centres[:, None] - points[None]) / sds[:, None]
-    return (
-        points,
-        steps,
-        tails.normal_density(z) / sds[:, None],
-        tails.normal_tail(z),
-        law.variances,
-    )
+    densities = tails.normal_density(z) / sds[:, None]
+    return points, steps, densities, tails.normal_tail(z), law.variances
 
 
 def _beta_on_grid(law: Beta, mask: Array, count: int) -> tuple:
@@ -128,15 +123,16 @@ def _beta_on_grid(law: Beta, mask: Array, count: int) -> tuple:
 
 def _softplus_rise(start: Array, step: Array) -> Array:
     near = jnp.log1p(jax.nn.sigmoid(start) * jnp.expm1(jnp.clip(step, -1, 1)))
-    return jnp.where(
-        jnp.abs(step) < 1, near, jax.nn.softplus(start + step) - jax.nn.softplus(start)
-    )
+    far = jax.nn.softplus(start + step) - jax.nn.softplus(start)
+    return jnp.where(jnp.abs(step) < 1, near, far)
 
 
 @functools.cache
 def _tail_sums(count: int) -> np.ndarray:
-    """From values on an even grid to integrals from each point up: trapezoids, and two terms of
-    the Euler–Maclaurin formula."""
+    """From values on an even grid to integrals from each point up.
+
+    It takes trapezoids, and two terms of the Euler–Maclaurin formula.
+    """
     sums = np.tri(count, k=-1) + np.eye(count) / 2
     for offset, weight in ((1, 41 / 720), (2, -11 / 1440)):
         inner = np.eye(count, k=-offset) - np.eye(count, k=offset)

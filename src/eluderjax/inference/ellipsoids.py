@@ -193,9 +193,8 @@ class CredibleInterval(_Ellipsoid):
         )
 
     def _start(self, problem: Problem) -> tuple[GaussianState, Radius]:
-        return GaussianPosterior(self.prior, noise_sd=self.noise_sd).init(problem), self.radius(
-            problem
-        )
+        belief = GaussianPosterior(self.prior, noise_sd=self.noise_sd).init(problem)
+        return belief, self.radius(problem)
 
     def radius(self, problem: Problem) -> Radius:
         if self.beta is not None or self.growth is not None:

@@ -72,11 +72,8 @@ class LogisticEllipsoid(GLMEstimator):
         count_fixed_actions(self, problem)
         fit = MaximumLikelihood(ridge).init(problem)
         bound = function_class.norm_bound if self.norm_bound is None else self.norm_bound
-        terms = (
-            ridge * bound**2 / 2 + log_inverse(self.delta),
-            bound,
-            function_class.feature_bound,
-        )
+        constant = ridge * bound**2 / 2 + log_inverse(self.delta)
+        terms = (constant, bound, function_class.feature_bound)
         return LogisticState(fit, fit.prior, *(jnp.asarray(term, float) for term in terms))
 
     def update(

@@ -140,9 +140,8 @@ def scenarios(
         theta = estimator.sample(belief, random.fold(key, FIRST_DRAW + number))
         return predictions(estimator, function_class, belief, theta, offer)
 
-    return Scenarios(
-        jnp.full(samples, 1 / samples), jax.vmap(draw, out_axes=1)(jnp.arange(samples))
-    )
+    weights = jnp.full(samples, 1 / samples)
+    return Scenarios(weights, jax.vmap(draw, out_axes=1)(jnp.arange(samples)))
 
 
 def predictions(

@@ -71,9 +71,8 @@ class PerturbedLikelihood(GLMEstimator):
     def update(
         self, state: PerturbedState, observation: Observation, key: Array | None = None
     ) -> PerturbedState:
-        return PerturbedState(
-            state.start.absorb(observation), state.data.add(observation), state.sd
-        )
+        start, data = state.start.absorb(observation), state.data.add(observation)
+        return PerturbedState(start, data, state.sd)
 
     def sample(self, state: PerturbedState, key: Array) -> Array:
         start, root = state.start, state.start.prior.root
@@ -161,10 +160,8 @@ class LinearEnsemble(Piece):
         self, state: MembersState, observation: Observation, key: Array | None = None
     ) -> MembersState:
         """Add one observation to every member."""
-        belief, x = (
-            state.belief.absorb(observation)[0],
-            observation.features / state.belief.noise_sd,
-        )
+        belief, _ = state.belief.absorb(observation)
+        x = observation.features / belief.noise_sd
         noise = random.normal(random.or_default(key, state.rounds), (self.members,))
         gain = belief.factor.solve(belief.factor.whiten(x[None])[0])
         offsets = state.offsets + (noise - matmul(state.offsets, x))[:, None] * gain[None]

@@ -4,6 +4,7 @@ Computing them from the factor costs O(Kd²). A rank-one downdate is cheaper, bu
 cancels when a variance falls far. So they are computed afresh on a schedule and after such a fall.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -47,6 +48,4 @@ def _project(actions: Array, direction: Array) -> Array:
     if len(direction) > UNROLLED_DIM:
         return matmul(actions, direction)
     columns = jax.lax.optimization_barrier(actions.T)
-    return sum(
-        (columns[j] * direction[j] for j in range(1, len(direction))), columns[0] * direction[0]
-    )
+    return functools.reduce(jnp.add, (columns[j] * direction[j] for j in range(len(direction))))
