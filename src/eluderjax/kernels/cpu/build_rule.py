@@ -115,6 +115,7 @@ class Builder:
             places=shape.scalars(program.inputs, np.int64),
             result=program.result,
             learning_rounds=learning_rounds,
+            spoilt=shape.vectors(1),
         )
 
     def _gaussian_source(self, state: Any) -> scored.Gaussian:

@@ -27,7 +27,7 @@ class Job(NamedTuple):
     reward: Any  # [groups, points] if recording
     width: Any  # [groups, points] if recording
     uniform_regret: Any  # [groups]
-    rounding_error: Any  # [groups]
+    rounding_error: Any  # [groups]: NaN fails the instance
     incidents: Any  # [groups]: the rule's other diagnostic, if it has one
     until: int  # the last round of this call
     reached: Any  # [2] scalars: the rounds played and checkpoints filled, for a call that goes on

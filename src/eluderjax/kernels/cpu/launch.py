@@ -82,8 +82,10 @@ class Host:
             values = values.reshape(-1, *values.shape[2:])[:count]
             return values.view(np.int32) if name == "action" else values
 
+        regret = rows("regret")
+        regret[np.isnan(rows("rounding_error")), -1] = np.nan
         return Outcome(
-            regret=rows("regret"),
+            regret=regret,
             uniform_regret=rows("uniform_regret"),
             records={name: rows(source) for name, source in self._records.items()},
             diagnostics={name: rows(source) for name, source in self._diagnostics.items()},

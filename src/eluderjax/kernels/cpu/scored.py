@@ -3,6 +3,7 @@
 A source is an estimator that can `show` its statistics of the offered actions to the formula.
 """
 
+import math
 from typing import Any, NamedTuple
 
 from eluderjax.kernels.cpu.choice import Listed, rank_all, winner
@@ -100,9 +101,11 @@ class Scored(NamedTuple):
     places: Any  # scalars: where the formula wants each `Input`
     result: int
     learning_rounds: int
+    spoilt: Any  # [1]: 0, or NaN once a score has been NaN
 
     def start(self, theta: Any, key: Key) -> None:
         self.source.reset()
+        self.spoilt[0] = self.shape.zero
         if self.places[SPOT] >= 0:
             self.memory[self.places[SPOT]] = uniform_pair(self.shape, fold(key, 0), 0)[0]
 
@@ -122,8 +125,11 @@ class Scored(NamedTuple):
                 for j in range(k, min(k + 2, size)):
                     memory[places[UNIFORMS] + j] = pair[j - k]
         run(shape, self.code, self.steps, memory)
+        spoilt = self.spoilt[0]
         for k in range(size):
-            self.listed.scores[k] = memory[self.result + k]
+            score = self.listed.scores[k] = memory[self.result + k]
+            spoilt = where(score == score, spoilt, math.nan)
+        self.spoilt[0] = spoilt
         return winner(shape, rank_all(shape, self.listed, size, t), self.listed, size, key)
 
     def learn(self, x: Any, action: Vec, t: int) -> None:
@@ -137,4 +143,5 @@ class Scored(NamedTuple):
         return self.shape.zero
 
     def diagnose(self) -> tuple[Vec, Vec]:
-        return self.source.diagnose()
+        error, incidents = self.source.diagnose()
+        return error + self.spoilt[0], incidents
