@@ -20,6 +20,7 @@ from eluderjax.simulation.offers import check_offer, padded_offer
 
 _UPDATE_FAULTS = (
     "row {row} is not an allowed row of the offer",
+    "row {row} has an id outside the problem's actions",
     "the reward is {reward}, but must be finite",
     "the reward is {reward}, which the problem's noise cannot give",
     "the agent cannot take in the reward {reward}: it or the features may be too large, or the "
@@ -130,10 +131,14 @@ class Live:
         settled = Changing(state, one_round)  # so that `scan` can carry it
         return LiveState(box(settled.whole(settled.leaves), self._boxes), *[jnp.int32(0)] * 4)
 
+    def _known(self, offer: Offer) -> Array:
+        """Which rows have an id of the problem's. With no fixed actions, any id will do."""
+        if self._problem.actions is None:
+            return jnp.ones_like(offer.mask)
+        return (offer.ids >= 0) & (offer.ids < len(self._problem.actions))
+
     def _try_act(self, state: LiveState, offer: Offer) -> tuple[Array, LiveState, Array]:
-        sound = jnp.all(jnp.isfinite(offer.features), 1)
-        if self._problem.actions is not None:
-            sound &= (offer.ids >= 0) & (offer.ids < len(self._problem.actions))
+        sound = jnp.all(jnp.isfinite(offer.features), 1) & self._known(offer)
         # A masked row may hold anything, so it becomes a copy of an allowed one.
         rows = jnp.where(offer.mask, jnp.arange(len(sound)), jnp.argmax(offer.mask))
         shown = Offer(offer.ids[rows], offer.features[rows], offer.mask)
@@ -161,7 +166,8 @@ class Live:
         for old, new in zip(jax.tree.leaves(before), jax.tree.leaves(after), strict=True):
             if new is not old and jnp.issubdtype(jnp.result_type(new), jnp.floating):
                 spoilt |= jnp.any(jnp.isnan(new) & ~jnp.isnan(old))
-        faults = jnp.stack([~_allowed(offer, row), ~jnp.isfinite(reward), ~possible, spoilt])
+        known = self._known(offer)[row]
+        faults = ~jnp.stack([_allowed(offer, row), known, jnp.isfinite(reward), possible, ~spoilt])
         good = ~jnp.any(faults)
         state = state._replace(
             agent=box(either(good, after, before), self._boxes),
