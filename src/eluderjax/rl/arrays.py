@@ -17,6 +17,7 @@ from eluderjax.tables.table import read_stack
 
 MAX_STATES, MAX_ACTIONS, MAX_LENGTH, MAX_ENTRIES = 2**13, 2**13, 10**5, 2**26
 TOLERANCE = 1e-5  # of a sum of probabilities, which leaves room for float32 and for six decimals
+MOVE = ("state", "action", "next state")  # the axes of one step's transitions
 
 
 def read(name: str, value: Any) -> Any:
@@ -45,6 +46,20 @@ def check_size(what: str, *lengths: int) -> None:
         )
 
 
+def read_model(
+    transitions: Any, rewards: Any, name: str = "transitions"
+) -> tuple[Any, Any, tuple[int, int]]:
+    """The two arrays, and (S, A), which are the lengths of their last axes."""
+    transitions, rewards = read(name, transitions), read("rewards", rewards)
+    shapes = [getattr(array, "shape", None) for array in (transitions, rewards)]
+    if any(len(shape or ()) < 2 for shape in shapes):
+        raise InputError(
+            f"{name} must end in [states, actions, states], and rewards in [states, actions], but "
+            f"they have the shapes {shapes[0]} and {shapes[1]}."
+        )
+    return transitions, rewards, check_shape(transitions.shape[-1], rewards.shape[-1])
+
+
 def stacked(name: str, value: Any, inner: Sequence[int], meaning: str) -> Any:
     """`value` as [n, *inner], from that shape, from `inner` itself or from a flat table."""
     inner, rows = tuple(inner), int(np.prod(inner[:-1]))
@@ -56,6 +71,11 @@ def stacked(name: str, value: Any, inner: Sequence[int], meaning: str) -> Any:
         f"{name} has shape {value.shape}, but its last axes must be {meaning} = {inner}. As a "
         f"table it needs {inner[-1]:,} columns, and a multiple of {rows:,} rows."
     )
+
+
+def stacked_laws(name: str, value: Any, shape: tuple[int, int]) -> Any:
+    """`value` as [n, S, A, S]."""
+    return stacked(name, value, (*shape, shape[0]), "[states, actions, states]")
 
 
 def probabilities(name: str, value: Any, axes: Sequence[str], cure: str = "") -> Any:

@@ -27,7 +27,7 @@ class Truth(NamedTuple):
         with jax.enable_x64(True):
             drawn = instance(mdp, random.key(0) if key is None else key)
             drawn, problem = jax.device_get((drawn, mdp.problem(drawn, 1)))
-        axes = ("step", "state", "action", "next state")
+        axes = ("step", *arrays.MOVE)
         moves = arrays.probabilities("transitions", arrays.read("transitions", drawn[0]), axes)
         parts = moves, arrays.read("rewards", drawn.rewards)
         moves, rewards = (np.broadcast_to(x, (mdp.episode_length, *x.shape[1:])) for x in parts)

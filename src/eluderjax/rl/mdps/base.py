@@ -94,6 +94,18 @@ class MDP(Piece):
         """The optional fields of the problem."""
         return {}
 
+    def _require_sizes(self, instead: str, *names: str) -> None:
+        if any(getattr(self, name) is None for name in names):
+            listed = ", ".join(f"`{name}`" for name in names)
+            raise InputError(f"{type(self).__name__} needs {instead}, or else {listed}.")
+
+    def _settle_sizes(self, source: str, **found: int) -> None:
+        """Set the sizes that arrays have, which any that were given must equal."""
+        for name, size in found.items():
+            if getattr(self, name) not in (None, size):
+                raise InputError(f"{name} = {getattr(self, name)!r}, but {source} has {size:,}.")
+        self._set(**found)
+
     def _check_common(self: Any, default_noise: str | None = None, rewards: Any = None) -> None:
         """With no `noise`, a `noise_sd` asks for Gaussian noise. `rewards` are [..., S, A]."""
         self._set(

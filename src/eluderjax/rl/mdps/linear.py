@@ -15,24 +15,7 @@ from eluderjax.factor import matmul
 from eluderjax.piece import static
 from eluderjax.rl import arrays
 from eluderjax.rl.mdps.base import MDP, draw_laws, range_of
-from eluderjax.rl.mdps.tabular import read_model
 from eluderjax.rl.protocols import Instance
-
-_MOVE = ("state", "action", "next state")
-
-
-def settle_sizes(env: Any, source: str, **found: int) -> None:
-    """Set the sizes that arrays have, which any that were given must equal."""
-    for name, size in found.items():
-        if getattr(env, name) not in (None, size):
-            raise InputError(f"{name} = {getattr(env, name)!r}, but {source} has {size:,}.")
-    env._set(**found)
-
-
-def require_sizes(env: Any, instead: str, *names: str) -> None:
-    if any(getattr(env, name) is None for name in names):
-        listed = ", ".join(f"`{name}`" for name in names)
-        raise InputError(f"{type(env).__name__} needs {instead}, or else {listed}.")
 
 
 class LinearMixture(MDP):
@@ -68,13 +51,13 @@ class LinearMixture(MDP):
     def __post_init__(self) -> None:
         self._set(theta=read_vector("theta", self.theta))
         if self.basis is None and self.rewards is None:
-            require_sizes(self, "`basis` and `rewards`", "states", "actions", "dim")
+            self._require_sizes("`basis` and `rewards`", "states", "actions", "dim")
         else:
-            basis, rewards, shape = read_model(self.basis, self.rewards, "basis")
-            basis = arrays.stacked("basis", basis, (*shape, shape[0]), "[states, actions, states]")
+            basis, rewards, shape = arrays.read_model(self.basis, self.rewards, "basis")
+            basis = arrays.stacked_laws("basis", basis, shape)
             if rewards.shape != shape:
                 raise InputError(f"rewards has shape {rewards.shape}, but must have {shape}.")
-            settle_sizes(self, "the basis", states=shape[0], actions=shape[1], dim=len(basis))
+            self._settle_sizes("the basis", states=shape[0], actions=shape[1], dim=len(basis))
             self._set(basis=basis, rewards=rewards)
         states, actions = shape = arrays.check_shape(self.states, self.actions)
         self._set(states=states, actions=actions, shape=shape, dim=check_dim(self.dim))
@@ -93,10 +76,10 @@ class LinearMixture(MDP):
             arrays.probabilities("theta", self.theta, ["weight"], " A drawn basis needs that.")
         elif self.basis is not None and self.theta is None:
             cure = " Without `theta`, each member must be a model."
-            arrays.probabilities("basis", self.basis, ("member", *_MOVE), cure)
+            arrays.probabilities("basis", self.basis, ("member", *arrays.MOVE), cure)
         elif self.basis is not None and not checks.traced(self.theta, self.basis):
             mixed = np.tensordot(self.theta, self.basis, 1)
-            arrays.probabilities("the mixture of `basis` by `theta`", mixed, _MOVE)
+            arrays.probabilities("the mixture of `basis` by `theta`", mixed, arrays.MOVE)
 
     @property
     def reward_range(self) -> tuple[Any, Any]:
@@ -157,7 +140,7 @@ class LinearMDP(MDP):
             concentration=checks.number("concentration", self.concentration, optional=True),
         )
         if self.features is None:
-            require_sizes(self, "`features`", "states", "actions", "dim")
+            self._require_sizes("`features`", "states", "actions", "dim")
         else:
             self._read_features()
         states, actions = shape = arrays.check_shape(self.states, self.actions)
@@ -184,7 +167,7 @@ class LinearMDP(MDP):
             shape = (len(self.features) // actions, actions)
         self._set(features=arrays.features_of(self.features, shape))
         dim = self.features.shape[2]
-        settle_sizes(self, "features", states=shape[0], actions=shape[1], dim=dim)
+        self._settle_sizes("features", states=shape[0], actions=shape[1], dim=dim)
 
     def _check_model(self) -> None:
         if any(part is None for part in (self.features, self.measures, self.theta)):
@@ -194,7 +177,7 @@ class LinearMDP(MDP):
                 f"measures has shape {self.measures.shape} and theta {self.theta.shape}, but the "
                 f"features need {(self.dim, self.states)} and {(self.dim,)}."
             )
-        arrays.probabilities("features × measures", self.features @ self.measures, _MOVE)
+        arrays.probabilities("features × measures", self.features @ self.measures, arrays.MOVE)
         self._check_common(rewards=self.features @ self.theta)
 
     @property

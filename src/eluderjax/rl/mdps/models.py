@@ -12,8 +12,6 @@ from eluderjax.errors import InputError
 from eluderjax.piece import static
 from eluderjax.rl import arrays
 from eluderjax.rl.mdps.base import MDP, draw_laws, range_of
-from eluderjax.rl.mdps.linear import require_sizes, settle_sizes
-from eluderjax.rl.mdps.tabular import read_model
 from eluderjax.rl.protocols import Instance, Models
 
 MAX_MODELS = 2**20
@@ -53,7 +51,7 @@ class FiniteModels(MDP):
     def __post_init__(self) -> None:
         drawn = self.transitions is None and self.rewards is None
         if drawn:
-            require_sizes(self, "`transitions` and `rewards`", "models", "states", "actions")
+            self._require_sizes("`transitions` and `rewards`", "models", "states", "actions")
         else:
             self._read_class(arrays.check_length(self.episode_length))
         states, actions = shape = arrays.check_shape(self.states, self.actions)
@@ -74,10 +72,9 @@ class FiniteModels(MDP):
 
     def _read_class(self, length: int) -> None:
         """Keeps [M, G, S, A, S], and rewards of [1 or M, 1 or G, S, A]."""
-        moves, rewards, shape = read_model(self.transitions, self.rewards)
+        moves, rewards, shape = arrays.read_model(self.transitions, self.rewards)
         if moves.ndim != 5:
-            meaning = "[states, actions, states]"
-            moves = arrays.stacked("transitions", moves, (*shape, shape[0]), meaning)[:, None]
+            moves = arrays.stacked_laws("transitions", moves, shape)[:, None]
         if rewards.ndim != 4:
             rewards = arrays.stacked("rewards", rewards, shape, "[states, actions]")[:, None]
         if (
@@ -91,9 +88,8 @@ class FiniteModels(MDP):
             )
         size = (len(moves), max(moves.shape[1], rewards.shape[1]), *moves.shape[2:])
         arrays.check_size("the class", *size)
-        axes = ("model", "step", "state", "action", "next state")
-        moves = arrays.probabilities("transitions", moves, axes)
-        settle_sizes(self, "the class", models=len(moves), states=shape[0], actions=shape[1])
+        moves = arrays.probabilities("transitions", moves, ("model", "step", *arrays.MOVE))
+        self._settle_sizes("the class", models=len(moves), states=shape[0], actions=shape[1])
         self._set(transitions=checks.namespace(moves).broadcast_to(moves, size), rewards=rewards)
 
     @property

@@ -39,10 +39,8 @@ class Tabular(MDP):
     shape: tuple[int, int] = static(init=False)
 
     def __post_init__(self) -> None:
-        moves, rewards, shape = read_model(self.transitions, self.rewards)
-        moves = arrays.stacked(
-            "transitions", moves, (*shape, shape[0]), "[states, actions, states]"
-        )
+        moves, rewards, shape = arrays.read_model(self.transitions, self.rewards)
+        moves = arrays.stacked_laws("transitions", moves, shape)
         rewards = arrays.stacked("rewards", rewards, shape, "[states, actions]")
         laws, length = max(len(moves), len(rewards)), self.episode_length
         if length is None and laws == 1:
@@ -55,9 +53,7 @@ class Tabular(MDP):
                     f"There are {shape[0]:,} states and {shape[1]:,} actions."
                 )
         arrays.check_size("transitions", laws, *moves.shape[1:])
-        moves = arrays.probabilities(
-            "transitions", moves, ("step", "state", "action", "next state")
-        )
+        moves = arrays.probabilities("transitions", moves, ("step", *arrays.MOVE))
         xp = checks.namespace(moves, rewards)
         self._set(
             transitions=xp.broadcast_to(moves, (laws, *moves.shape[1:])),
@@ -73,23 +69,8 @@ class Tabular(MDP):
         return range_of(self.rewards)
 
     def draw(self, key: Array) -> Instance:
-        return Instance(
-            *(jnp.asarray(x, float) for x in (self.transitions, self.rewards, self.start))
-        )
-
-
-def read_model(
-    transitions: Any, rewards: Any, name: str = "transitions"
-) -> tuple[Any, Any, tuple[int, int]]:
-    """The two arrays, and (S, A), which are the lengths of their last axes."""
-    transitions, rewards = arrays.read(name, transitions), arrays.read("rewards", rewards)
-    shapes = [getattr(array, "shape", None) for array in (transitions, rewards)]
-    if any(len(shape or ()) < 2 for shape in shapes):
-        raise InputError(
-            f"{name} must end in [states, actions, states], and rewards in [states, actions], but "
-            f"they have the shapes {shapes[0]} and {shapes[1]}."
-        )
-    return transitions, rewards, arrays.check_shape(transitions.shape[-1], rewards.shape[-1])
+        parts = self.transitions, self.rewards, self.start
+        return Instance(*(jnp.asarray(part, float) for part in parts))
 
 
 class RandomMDP(MDP):
