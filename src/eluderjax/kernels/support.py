@@ -50,6 +50,7 @@ _ENVIRONMENTS = (
     environments.ReplacedArms,
 )
 RECORDS = ("action", "reward", "width")
+NOISES = ("gaussian", "uniform", "bernoulli")  # a kernel knows each by its place here
 
 
 class Start(NamedTuple):

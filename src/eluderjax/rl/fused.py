@@ -9,6 +9,7 @@ import numpy as np
 
 from eluderjax import checks, classes, random
 from eluderjax.kernels.cpu import beliefs, episodes, variates
+from eluderjax.kernels.cpu.build_world import arm_laws
 from eluderjax.kernels.cpu.counts import Counts
 from eluderjax.kernels.cpu.launch import Host
 from eluderjax.kernels.cpu.memory import Buffer, Shape
@@ -154,10 +155,5 @@ class Builder:
             sums = shape.vectors(rows), shape.vectors(rows)
             gammas = self._gammas(rows)
             return beliefs.NormalGammaRewards(counts, *sums, gammas, terms, priors.LEAST_TILT)
-        laws: Any
-        first, second = prior.terms
-        if isinstance(prior.noise, classes.BernoulliNoise):
-            laws = variates.Betas.allocate(shape, first, second)
-        else:
-            laws = variates.Normals.allocate(shape, first, second, prior.noise.dispersion)
+        laws = arm_laws(shape, prior.noise, *prior.terms)
         return beliefs.ConjugateRewards(counts, laws, *map(shape.scalars, prior.terms))

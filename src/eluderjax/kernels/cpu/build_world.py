@@ -11,6 +11,7 @@ from eluderjax.inference.model import link_of
 from eluderjax.kernels.cpu import pools, variates, world
 from eluderjax.kernels.cpu.gaussian import Factor, sampler
 from eluderjax.kernels.cpu.memory import MAX_BATCH, Buffer, Shape
+from eluderjax.kernels.support import NOISES
 
 
 class WorldBuilder:
@@ -45,7 +46,7 @@ class WorldBuilder:
         theta = shape.vectors(shape.dim + 2 * MAX_BATCH)
         if isinstance(env, environments.Linear) and env.theta is not None:
             theta.array[: shape.dim] = np.asarray(env.theta)[:, None]
-        noise = world.NOISES.index(env.noise), float(env.noise_sd or 0)
+        noise = NOISES.index(env.noise), float(env.noise_sd or 0)
         return world.World(shape, offers, theta, prior, *noise), pool
 
     def _drawn(self, count: int) -> pools.Drawn:

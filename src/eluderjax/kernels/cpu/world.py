@@ -16,10 +16,10 @@ from eluderjax.kernels.cpu.memory import (
 )
 from eluderjax.kernels.cpu.pools import Drawn
 from eluderjax.kernels.cpu.vector import Vec, any_lane, lane, larger, where
+from eluderjax.kernels.support import NOISES
 from eluderjax.random import DRAW, STREAMS, Stream
 
-NOISES = ("gaussian", "uniform", "bernoulli")
-_GAUSSIAN, _UNIFORM, _BERNOULLI = range(3)
+_GAUSSIAN, _UNIFORM, _BERNOULLI = range(len(NOISES))
 _OFFER_TO_ADVANCE = int(Stream.ADVANCE - Stream.OFFER)
 
 

@@ -9,7 +9,6 @@ from eluderjax.errors import InputError
 from eluderjax.kernels import support
 from eluderjax.kernels.gpu.variant import FINITE_RULES, GAUSSIAN_RULES, Variant
 
-NOISES = ("gaussian", "uniform", "bernoulli")
 # Each field's type in C++. Wider ones come first, so that nothing is padded. What a run does not
 # have is zero.
 FIELDS = {
@@ -44,7 +43,7 @@ FIELDS = {
     "seed_second": "Word",
     "repeats": "Word",
     "first": "Word",  # the number of the first instance
-    "noise": "int",  # its place in `NOISES`
+    "noise": "int",  # its place in `support.NOISES`
     "bits": "int",  # whether a drawn table holds bits
     "truth_row": "int",  # −1 unless it is fixed
     "noiseless": "int",
@@ -67,7 +66,7 @@ def settings(variant: Variant, env: Any, agent: Any, seed: int) -> dict[str, Any
         "seed_first": hashed[0],
         "seed_second": hashed[1],
         "repeats": env.repeats,
-        "noise": NOISES.index(env.noise),
+        "noise": support.NOISES.index(env.noise),
         "noise_sd": env.noise_sd,
         "means": env.means,
         "epsilon": getattr(agent, "epsilon", None),

@@ -9,6 +9,7 @@ import numpy as np
 from eluderjax import factor, random
 from eluderjax.classes import ball, divergences, variates
 from eluderjax.inference import finite, newton, tracking
+from eluderjax.kernels import support
 from eluderjax.kernels.gpu import job
 from eluderjax.kernels.gpu.variant import FINITE_RULES, WARP, Variant
 
@@ -72,6 +73,6 @@ def _constants(variant: Variant) -> dict[str, Any]:
         "newton_tolerance": newton.tolerance(variant.dtype),
         "feature_reach": variant.dim**-0.5,
         **{stream.name: int(stream) for stream in random.Stream},
-        **{name: place for place, name in enumerate(job.NOISES)},
+        **{name: place for place, name in enumerate(support.NOISES)},
         **{name: getattr(module, name) for module, names in borrowed.items() for name in names},
     }
