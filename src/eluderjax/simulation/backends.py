@@ -29,9 +29,10 @@ class Backends:
 
     def player(self, env: Any, agent: Any, records: Mapping[str, Any]) -> Player:
         common = (env, agent, self._seed, self._checkpoints, records, self._dtype)
-        episodic = env._kernel(agent, records) if is_episodic(env) else None
-        obstacle = episodic or support.obstacle(env, agent, records)
-        obstacle = obstacle if isinstance(obstacle, str) else None
+        if episodic := is_episodic(env):
+            obstacle = env._obstacle(agent, records)
+        else:
+            obstacle = support.obstacle(env, agent, records)
         if obstacle and self._backend == "fused":
             raise InputError(f'{obstacle}. Use the backend "auto" or "jax".')
         if not obstacle and self._backend != "jax":
@@ -41,7 +42,7 @@ class Backends:
                 from eluderjax.kernels.cpu.launch import Kernel  # imports numba
 
                 with precision(self._dtype):
-                    return (episodic or Kernel)(*common)
+                    return env._kernel(*common[1:]) if episodic else Kernel(*common)
         return JaxPlayer(*common, self._block_size, self._programs)
 
     def _gpu_kernel(self, env: Any, agent: Any, records: Mapping[str, Any]) -> Player | None:

@@ -172,8 +172,8 @@ class MDP(Piece):
             }
         return state, jnp.stack([regret, stakes.uniform]), facts
 
-    def _kernel(self, agent: Any, records: Any) -> Callable | str:
-        """What builds a fused player, or why there is none."""
+    def _obstacle(self, agent: Any, records: Any) -> str | None:
+        """Why this run has no fused kernel, or None if it has one."""
         if type(agent) not in (agents.PSRL, agents.UCBVI, agents.EpsilonGreedy):
             return f"the agent {type(agent).__qualname__} has no fused kernel"
         if isinstance(agent, agents.PSRL) and agent._is_plain and self._has_models:
@@ -182,7 +182,12 @@ class MDP(Piece):
             return f"the fused kernel has no {type(self.noise_model).__name__}"
         if records:
             return "the fused kernel has no records of an MDP"
-        return _fused
+        return None
+
+    def _kernel(self, *arguments: Any) -> Any:
+        from eluderjax.rl.fused import EpisodeKernel  # imports numba
+
+        return EpisodeKernel(self, *arguments)
 
     @property
     def _has_models(self) -> bool:
@@ -224,9 +229,8 @@ class MDP(Piece):
 
 def noiseless(env: MDP) -> bool:
     """Whether no noise is drawn at all."""
-    return isinstance(env.noise_model, classes.GaussianNoise) and (
-        getattr(env, "noise_sd", None) is None
-    )
+    gaussian = isinstance(env.noise_model, classes.GaussianNoise)
+    return gaussian and getattr(env, "noise_sd", None) is None
 
 
 def range_of(rewards: Any) -> tuple[Any, Any]:
@@ -239,12 +243,6 @@ def draw_laws(key: Array, shape: tuple[int, ...], concentration: Any) -> Array:
     """Rows from a symmetric Dirichlet law, by default of concentration 1 in all."""
     each = 1 / shape[-1] if concentration is None else concentration
     return variates.dirichlet(key, jnp.full(shape, each, float))
-
-
-def _fused(*arguments: Any) -> Any:
-    from eluderjax.rl.fused import EpisodeKernel  # imports numba
-
-    return EpisodeKernel(*arguments)
 
 
 def _are_laws(rows: Array) -> Array:
