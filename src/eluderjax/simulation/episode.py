@@ -226,9 +226,8 @@ class Episode:
                 f"{type(self._agent).__name__}'s state must keep its shapes, but one round turns "
                 f"{leaf.shape} into {later.shape}."
             )
-        return (
-            leaf if leaf.dtype == later.dtype and not leaf.weak_type else leaf.astype(later.dtype)
-        )
+        settled = leaf.dtype == later.dtype and not leaf.weak_type
+        return leaf if settled else leaf.astype(later.dtype)
 
 
 def checked_choice(agent: Any, result: Any) -> tuple[Array, Any]:

@@ -24,7 +24,6 @@ from eluderjax.simulation.results import RESERVED, Results
 from eluderjax.simulation.vary import varied
 
 DTYPES = ("float32", "float64")
-_ROUND_NAMES = {False: {}, True: {"round_name": "episode"}}
 
 
 @dataclasses.dataclass(eq=False)
@@ -105,8 +104,9 @@ class Job:
         experiment = settings | describe(described, self.inputs)
         experiment["grid"] = {axis.name: axis.labels for axis in grid.axes}
         experiment["cells"] = [cell.name for cell in self.cells]
+        naming = {"round_name": "episode"} if episode.is_episodic(env) else {}
         self.layout = Layout(
-            settings | {"repeats": repeats} | _ROUND_NAMES[episode.is_episodic(env)],
+            settings | {"repeats": repeats} | naming,
             list(named),
             grid.axes,
             [cell.name for cell in placed],

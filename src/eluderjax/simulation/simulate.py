@@ -45,7 +45,8 @@ def simulate(
             the horizon ("final"), or not at all ("summary"). The default is the first of the
             last three that is within 1 GiB, or "full" with `record`.
         record: names among "action", "features", "reward", "width", "covered" and "in_set"; or a
-            dict from names to those or to functions of the agent's state after each round.
+            dict from names to those or to functions of the agent's state after each round. An MDP
+            has "state", "action", "reward", "policy", "values", "optimistic" and "in_set".
         dtype: "float32" or "float64".
         backend: "fused", "jax", or "auto" for the fused kernel where there is one.
         threads: the default is one for each core. It changes no result.

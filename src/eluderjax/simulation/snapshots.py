@@ -28,11 +28,9 @@ def identity(**parts: Any) -> dict[str, Any]:
         if not isinstance(value, dict):
             return value
         kept = {name: without_code(part) for name, part in value.items() if name != "source"}
-        return kept | (
-            {"kind": kept["kind"].rpartition(":")[2]}
-            if "source" in value and "kind" in value
-            else {}
-        )
+        if "source" in value and "kind" in value:
+            kept["kind"] = kept["kind"].rpartition(":")[2]
+        return kept
 
     return json.loads(json.dumps(without_code(describe(parts, {}, terse=True))))
 

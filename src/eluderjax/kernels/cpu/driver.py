@@ -1,4 +1,4 @@
-"""The one loop that plays every fused agent."""
+"""The one loop that plays every fused agent of a bandit."""
 
 from typing import Any, NamedTuple
 

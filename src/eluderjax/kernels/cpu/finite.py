@@ -230,12 +230,8 @@ class Optimist(NamedTuple):
         """The largest sign·f(action) in lane n's set, and a function that attains it."""
         shape, misfits, beta = self.shape, self.misfits, self.beta[0]
         column, distances = misfits.column(n, action), advance(self.distances, n * misfits.vectors)
-        best, other, at, other_at = (
-            shape.zero - math.inf,
-            shape.zero - math.inf,
-            shape.word,
-            shape.word,
-        )
+        best = other = shape.zero - math.inf
+        at = other_at = shape.word
         for i in range(misfits.vectors):  # two chains, so that neither waits for the other
             value = sign * column[i]
             higher = (distances[i] <= beta) & (value > other)

@@ -47,12 +47,8 @@ class Online(NamedTuple):
         variance, centre = factor.whiten(x, whitened), shape.zero
         for i in range(d):
             centre = fma(whitened[i], factor.rows[i * (d + 1) + d], centre)
-        eta, low, high, last = (
-            centre,
-            shape.zero - math.inf,
-            shape.zero + math.inf,
-            shape.zero + math.inf,
-        )
+        eta, low = centre, shape.zero - math.inf
+        high = last = shape.zero + math.inf
         slope = curvature = shape.zero
         done = shape.zero < 0
         for count in range(SCALAR_STEPS):
@@ -163,11 +159,8 @@ class Refit(NamedTuple):
             active, last = active & negate(done), length
             if not any_lane(active):
                 break
-            size, slack, later = (
-                where(active, shape.zero + 1, 0),
-                8 * shape.eps * (absolute(value) + t),
-                value,
-            )
+            size, later = where(active, shape.zero + 1, 0), value
+            slack = 8 * shape.eps * (absolute(value) + t)
             for halving in range(HALVINGS + 1):
                 for j in range(d):
                     trial[j] = fnma(size, step[j], theta[j])

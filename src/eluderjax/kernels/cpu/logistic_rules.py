@@ -110,10 +110,8 @@ class Curved(NamedTuple):
         self.design.absorb(x)
 
     def width(self, x: Any, action: Vec) -> Vec:
-        centre, reach = (
-            gather(self.centres, action, 0),
-            self.radius[0] * gather(self.sds, action, 0),
-        )
+        centre = gather(self.centres, action, 0)
+        reach = self.radius[0] * gather(self.sds, action, 0)
         room = self.radius[1] / convert(gather(self.refit.counts.plays, action, 0), centre)
         return sigmoid(_upper(centre, reach, room)) - sigmoid(0 - _upper(0 - centre, reach, room))
 
@@ -148,9 +146,8 @@ class Perturbed(NamedTuple):
         for k in range(counts.size):
             counts.means[k] = self.kept[k]
         size = offers.shown.size
-        return winner(
-            shape, rank_all(shape, self.predictions, size, t), self.predictions, size, key
-        )
+        podium = rank_all(shape, self.predictions, size, t)
+        return winner(shape, podium, self.predictions, size, key)
 
     def learn(self, x: Any, action: Vec, t: int) -> None:
         self.refit.absorb_play(x, action)

@@ -145,10 +145,8 @@ class Rows(NamedTuple):
             first, second = uniform_pair(shape, fold(key, 0), 0)
             for n in range(shape.lanes):
                 block = invert(self.sums, self.blocks, lane(first, n))[0]
-                members, target = (
-                    advance(self.weights, BLOCK * block),
-                    self.sums[block] * lane(second, n),
-                )
+                members = advance(self.weights, BLOCK * block)
+                target = self.sums[block] * lane(second, n)
                 as_scalars(self.row)[n] = BLOCK * block + invert(members, BLOCK, target)[0]
         elif self.random:
             self.row[0] = below(threefry(fold(key, 0), 0, DRAW)[0], self.functions)

@@ -114,11 +114,8 @@ class Betas(NamedTuple):
         for k in range(self.size):
             a, b = gammas[2 * k], gammas[2 * k + 1]
             if self.small:
-                levels, alpha, beta = (
-                    uniform_pair(shape, fold(key, 0), k),
-                    self.first[k],
-                    self.second[k],
-                )
+                levels = uniform_pair(shape, fold(key, 0), k)
+                alpha, beta = self.first[k], self.second[k]
                 tilt = where(beta < 1, log(levels[1]) / beta, 0)
                 b *= exp(tilt - where(alpha < 1, log(levels[0]) / alpha, 0))
             out[k] = a / (a + b)
@@ -133,11 +130,8 @@ class Betas(NamedTuple):
                 place, drawn = where(rejected, j, place), where(rejected, self.gammas[j], drawn)
             if not any_lane(drawn < 0):
                 break
-            arm, even, tries = (
-                place >> 1,
-                (place & 1) == 0,
-                convert(larger(0 - drawn, 0), shape.word),
-            )
+            arm, even = place >> 1, (place & 1) == 0
+            tries = convert(larger(0 - drawn, 0), shape.word)
             words = threefry(fold(key, 2 * tries + 1), arm, DRAW)
             levels = uniform_pair(shape, fold(key, 2 * tries + 2), arm)
             normals = normal_pair(words[0], words[1], shape.zero)

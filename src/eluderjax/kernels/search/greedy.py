@@ -69,10 +69,8 @@ def best_steps(values: Values, pool: Pool, focus: Focus, sets: Any, steps: Any) 
                     source = row if row > k else last + 2
                     for word in range(sets.shape[1]):
                         sets[row + 1, word] = sets[source, word]
-                    steps[row, LEFT], steps[row, ACTION] = (
-                        steps[row - 1, LEFT],
-                        steps[row - 1, ACTION],
-                    )
+                    steps[row, LEFT] = steps[row - 1, LEFT]
+                    steps[row, ACTION] = steps[row - 1, ACTION]
                 steps[k, LEFT], steps[k, ACTION] = left, pool.actions[p, widest(pool, p, sets, 0)]
         at += 1
     return at

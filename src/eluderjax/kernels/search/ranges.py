@@ -64,11 +64,8 @@ def narrow(
             state[GOAL] = top
             for action in range(actions):
                 bits.insert(stack.sets, 0, action)
-        outcome, low, high = (
-            descend(values, pool, focus, stack, until),
-            focus.span[LOW],
-            focus.span[HIGH],
-        )
+        outcome = descend(values, pool, focus, stack, until)
+        low, high = focus.span[LOW], focus.span[HIGH]
         if outcome == FOUND:
             level = _certify(values, pool, stack)
             if level:

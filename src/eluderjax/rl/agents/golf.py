@@ -98,7 +98,7 @@ class GOLF(Piece):
         misses = state.excess.max((0, 2))
         promises = matmul(state.functions[:, 0].max(-1), state.problem.start)
         chosen = random.argmax(key, promises, misses <= jnp.maximum(state.beta, misses.min()))
-        return planning.greedy(state.functions[chosen] + 0 * misses.min()), state
+        return planning.greedy(state.functions[chosen] + 0 * misses.min()), state  # keeps a NaN
 
     def update(
         self, state: GOLFState, trajectory: Trajectory, key: Array | None = None

@@ -64,9 +64,8 @@ class ModelBelief(NamedTuple):
     def add(self, played: Trajectory) -> "ModelBelief":
         problem, (states, actions) = self.problem, self.problem.shape
         law = jnp.arange(problem.episode_length, dtype=jnp.int32) * int(not problem.stationary)
-        chances = problem.models.transitions[
-            :, law, played.states, played.actions, played.next_states
-        ]
+        moves = problem.models.transitions
+        chances = moves[:, law, played.states, played.actions, played.next_states]
         logs = jnp.maximum(jnp.log(chances), IMPOSSIBLE)
         assert self.posterior.log_prior is not None
         logs = self.posterior.log_prior + jnp.sum(logs - logs.max(0, keepdims=True), axis=1)

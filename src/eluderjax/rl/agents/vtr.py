@@ -69,7 +69,7 @@ class ModelSet(NamedTuple):
         chosen = random.argmax(key, self.promises, self.members())
         transitions, rewards = (part[chosen] for part in self.problem.models)
         values = planning.action_values(transitions, rewards, self.problem.episode_length)
-        return values + 0 * self.losses.min()
+        return values + 0 * self.losses.min()  # a NaN loss must fail the instance
 
     def add(self, played: Trajectory) -> "ModelSet":
         problem, steps = self.problem, jnp.arange(len(self.later), dtype=jnp.int32)
@@ -80,11 +80,11 @@ class ModelSet(NamedTuple):
             predictions += problem.models.rewards[where]
             targets += played.rewards
         losses = self.losses + jnp.sum((predictions - targets[None]) ** 2, axis=1)
-        apart = jax.lax.scan(
-            lambda total, column: (total + (column[:, None] - column[None]) ** 2, None),
-            self.distances,
-            predictions.T,
-        )[0]
+
+        def separate(total: Array, column: Array) -> tuple[Array, None]:
+            return total + (column[:, None] - column[None]) ** 2, None
+
+        apart = jax.lax.scan(separate, self.distances, predictions.T)[0]
         return self._replace(losses=losses - losses.min(), distances=apart)
 
 
@@ -127,24 +127,7 @@ class UCRLVTR(Piece):
             return self._model_set(problem, later)
         if problem.basis is None:
             raise InputError("UCRLVTR needs a class of models: a LinearMixture or FiniteModels.")
-        radius = None if self.beta is None else self.beta**0.5
-        ellipsoid = inference.RidgeEllipsoid(
-            self.delta, regularization=self.regularization, radius=radius
-        ).init(
-            protocols.Problem(
-                classes.Linear(len(problem.basis), problem.norm_bound),
-                None,
-                classes.GaussianNoise(planning.value_sd(problem)),
-                problem.horizon * problem.episode_length,
-            )
-        )
-        terms = ellipsoid.radius
-        terms = terms._replace(
-            per_log_det=terms.per_log_det * self.beta_scale,
-            constant=terms.constant * self.beta_scale,
-            per_norm=terms.per_norm * self.beta_scale**0.5,
-        )
-        return MixtureSet(problem, later, ellipsoid._replace(radius=terms))
+        return self._mixture_set(problem, later)
 
     def plan(self, state: Any, key: Array) -> tuple[Plan, Any]:
         plan = planning.optimistic(state.problem, state.bounds(key))
@@ -165,6 +148,21 @@ class UCRLVTR(Piece):
 
     def scratch(self, problem: Problem) -> int:
         return problem.episode_length * math.prod(problem.shape)
+
+    def _mixture_set(self, problem: Problem, later: Array) -> MixtureSet:
+        weights = classes.Linear(len(problem.basis), problem.norm_bound)
+        noise = classes.GaussianNoise(planning.value_sd(problem))
+        bandit = protocols.Problem(weights, None, noise, problem.horizon * problem.episode_length)
+        radius = None if self.beta is None else self.beta**0.5
+        ridge = self.regularization
+        estimator = inference.RidgeEllipsoid(self.delta, regularization=ridge, radius=radius)
+        ellipsoid = estimator.init(bandit)
+        terms = ellipsoid.radius._replace(
+            per_log_det=ellipsoid.radius.per_log_det * self.beta_scale,
+            constant=ellipsoid.radius.constant * self.beta_scale,
+            per_norm=ellipsoid.radius.per_norm * self.beta_scale**0.5,
+        )
+        return MixtureSet(problem, later, ellipsoid._replace(radius=terms))
 
     def _model_set(self, problem: Problem, later: Array) -> ModelSet:
         count = len(problem.models.rewards)

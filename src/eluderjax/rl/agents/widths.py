@@ -201,9 +201,8 @@ class WidthLSVI(Piece):
         sd = jnp.maximum(planning.target_sd(problem, step), NOISELESS_SD)
         log_cover = 2 * own.log_covering_number(alpha) + planning.log_targets(problem, step)
         steps, (low, high) = float(problem.horizon * problem.episode_length), own.range()
-        return self.beta_scale * squared_radius(
-            steps, sd, self.delta, log_cover, 2 * alpha, high - low
-        )
+        beta = squared_radius(steps, sd, self.delta, log_cover, 2 * alpha, high - low)
+        return self.beta_scale * beta
 
     def _oversampling(self, state: WidthState) -> Any:
         if self.oversampling is not None:

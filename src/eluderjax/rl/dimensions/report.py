@@ -47,26 +47,14 @@ class Report:
         self.notes: list[str] = []
         self.extras: dict[str, Any] = {}
         self.interrupted, self._named = False, only is not None
-        tasks: dict[str, tuple[str, Callable]] = {
-            "eluder": (
-                f"at ε = {eps:g}, of the widest step's Q-functions",
-                partial(self._steps, eps),
-            )
-        }
+        about = f"at ε = {eps:g}, of the widest step's Q-functions"
+        tasks: dict[str, tuple[str, Callable]] = {"eluder": (about, partial(self._steps, eps))}
+        eluder = partial(bellman.bellman_eluder, *self._given, eps, key=key)
         for kind in bellman.KINDS:
             tasks[f"bellman_rank_{kind}"] = f"{kind.upper()}-type", partial(self._rank, kind)
             for laws, words in (("policies", "greedy policies"), ("points", "point masses")):
-                tasks[f"bellman_eluder_{kind}_{laws}"] = (
-                    f"{kind.upper()}-type, on {words}",
-                    partial(
-                        bellman.bellman_eluder,
-                        *self._given,
-                        eps,
-                        kind=kind,
-                        distributions=laws,
-                        key=key,
-                    ),
-                )
+                compute = partial(eluder, kind=kind, distributions=laws)
+                tasks[f"bellman_eluder_{kind}_{laws}"] = f"{kind.upper()}-type, on {words}", compute
         if truth.problem.models is not None or truth.problem.basis is not None:
             compute = partial(models.value_targeted_eluder, mdp, eps, key=key)
             tasks["value_targeted_eluder"] = "of the models' predictions of optimal values", compute
