@@ -28,7 +28,7 @@ class Backends:
         self.findings: list[str] = []  # warnings for the result
 
     def player(self, env: Any, agent: Any, records: Mapping[str, Any]) -> Player:
-        common = (env, agent, self._seed, self._checkpoints, records, self._dtype)
+        common = (agent, self._seed, self._checkpoints, records, self._dtype)
         if episodic := is_episodic(env):
             obstacle = env._obstacle(agent, records)
         else:
@@ -42,8 +42,8 @@ class Backends:
                 from eluderjax.kernels.cpu.launch import Kernel  # imports numba
 
                 with precision(self._dtype):
-                    return env._kernel(*common[1:]) if episodic else Kernel(*common)
-        return JaxPlayer(*common, self._block_size, self._programs)
+                    return env._kernel(*common) if episodic else Kernel(env, *common)
+        return JaxPlayer(env, *common, self._block_size, self._programs)
 
     def _gpu_kernel(self, env: Any, agent: Any, records: Mapping[str, Any]) -> Player | None:
         if not (cards := nvidia_devices()):
