@@ -81,7 +81,7 @@ def _truth(subject: Subject) -> str | None:
     facts, tolerance = subject.facts, subject.settings.tolerance
     if not facts.has_theta or np.isnan(facts.misfit):
         return "the environment has no true θ, so its means need not be in the class"
-    if subject.setting("function_class") is not None:
+    if subject.has_own_class:
         return "the set has a class of its own, which need not hold the truth"
     if reason := _unbounded(subject):
         return reason

@@ -38,10 +38,10 @@ def find(subject: Subject, profiles: dict[int, Any]) -> Scales:
     actions = facts.problem.actions
     found = np.full(len(eps), np.inf if actions is None else float(len(actions)))
     source = "the number of actions"
-    own_table = subject.setting("function_class") is not None
+    one_table = facts.shared_table or subject.has_own_class
     if settings.dimension is not None:
         found[:], source = settings.dimension, "given"
-    elif isinstance(function_class, classes.Finite) and (facts.shared_table or own_table):
+    elif isinstance(function_class, classes.Finite) and one_table:
         if id(function_class) not in profiles:
             profiles[id(function_class)] = _search(function_class, settings.time_limit)
         steps = profiles[id(function_class)]

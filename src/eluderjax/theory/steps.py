@@ -71,7 +71,7 @@ def _verdict(agent: str, name: str, rows: list[tuple]) -> Check:
 def _class_of(runner: Runner, number: int) -> Any:
     subject = runner.subject
     drawn = isinstance(subject.function_class, classes.Finite) and not subject.facts.shared_table
-    if not drawn or subject.setting("function_class") is not None:
+    if not drawn or subject.has_own_class:
         return subject.function_class
     with precision(subject.settings.dtype):
         truth = instance(subject.env, random.key(subject.settings.seed, number))

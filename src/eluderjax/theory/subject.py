@@ -56,6 +56,11 @@ class Subject:
         return getattr(self.holder, name, None)
 
     @property
+    def has_own_class(self) -> bool:
+        """Whether the set was given a class, in place of the problem's."""
+        return self.setting("function_class") is not None
+
+    @property
     def delta(self) -> float:
         """The set's δ, or else the audit's."""
         own = self.setting("delta")
@@ -73,8 +78,9 @@ class Subject:
 
     @property
     def tests_membership(self) -> bool:
-        own_class = self.setting("function_class") is not None
-        return callable(self.setting("contains")) and self.facts.has_theta and not own_class
+        return (
+            callable(self.setting("contains")) and self.facts.has_theta and not self.has_own_class
+        )
 
     @property
     def width_kind(self) -> str:
