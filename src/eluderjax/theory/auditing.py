@@ -33,18 +33,18 @@ def audit(
     agents: Any,
     horizon: int,
     instances: int,
-    seed: int = 0,
+    seed: int = Settings.seed,
     *,
-    delta: float = 0.05,
+    delta: float = Settings.delta,
     alpha: float | None = None,
     dimension: int | None = None,
     regularization: float | None = None,
     claims: Mapping[str, str] | None = None,
     only: str | Iterable[str] | None = None,
-    false_alarm: float = 0.001,
-    time_limit: float | None = 1.0,
-    calibrate: bool = True,
-    dtype: Any = "float32",
+    false_alarm: float = Settings.false_alarm,
+    time_limit: float | None = Settings.time_limit,
+    calibrate: bool = Settings.calibrate,
+    dtype: Any = Settings.dtype,
     progress: bool = False,
 ) -> Audit:
     """Play the instances that `simulate` would, and check each result of the theory on them.
@@ -85,7 +85,7 @@ def audit(
 
 
 def assert_holds(
-    env: Any, agents: Any, horizon: int, instances: int, seed: int = 0, **options: Any
+    env: Any, agents: Any, horizon: int, instances: int, seed: int = Settings.seed, **options: Any
 ) -> Audit:
     """`audit`, as an assertion for tests.
 
