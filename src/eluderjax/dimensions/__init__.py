@@ -5,8 +5,9 @@ from eluderjax.dimensions.batch import eluder_batch
 from eluderjax.dimensions.bounds import upper_bounds
 from eluderjax.dimensions.centered import star, threshold
 from eluderjax.dimensions.checker import check
-from eluderjax.dimensions.covers import covering, kolmogorov, packing
+from eluderjax.dimensions.covers import covering, packing
 from eluderjax.dimensions.dispatch import eluder
+from eluderjax.dimensions.entropy import kolmogorov
 from eluderjax.dimensions.gain import information_gain
 from eluderjax.dimensions.independence import independent, strongly_dependent, vc_independent
 from eluderjax.dimensions.profiles import profile

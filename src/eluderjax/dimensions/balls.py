@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -40,6 +41,15 @@ def parameter_count(function_class: Any) -> int:
 def flat_mean(function_class: Any, theta: Any, actions: Any) -> Array:
     """The class's `mean`, for θ as one vector."""
     return function_class.mean(unravel(theta, like(function_class)), actions)
+
+
+def sampled_means(function_class: Any, thetas: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """[θ, action] in float64, for flat θs in the class's ball."""
+    with jax.enable_x64(True):
+        values = np.asarray(jax.vmap(flat_mean, (None, 0, None))(function_class, thetas, actions))
+    if not np.isfinite(values).all():
+        raise InputError("the class has values that are not finite, within its norm bound.")
+    return values
 
 
 def on_sphere(rng: np.random.Generator, count: int, dim: int) -> np.ndarray:

@@ -1,30 +1,18 @@
-"""Covering and packing numbers in the sup norm, and how they grow as the scale shrinks."""
+"""Covering and packing numbers of a finite class, in the sup norm."""
 
 import math
 from typing import Any
 
-import jax
 import numpy as np
 from scipy import optimize, sparse
-from scipy.spatial import distance
 
 from eluderjax import checks
-from eluderjax.dimensions.answers import Estimate, Interval
-from eluderjax.dimensions.balls import (
-    SMOOTH,
-    feature_bound,
-    features_of,
-    flat_mean,
-    in_ball,
-    parameter_count,
-)
+from eluderjax.dimensions.answers import Interval
 from eluderjax.dimensions.clock import TIME_LIMIT, Clock
 from eluderjax.dimensions.reading import Wholes, distinct, scale_of, table_of
-from eluderjax.errors import InputError
 
 MAX_FUNCTIONS = 2**13
 MOST_TERMS = 200_000  # of an integer program
-BATCHES, SAMPLES, NEIGHBOURS, PROBES = 8, 1500, 6, 64
 
 
 def covering(
@@ -67,42 +55,6 @@ def packing(
             if len(found) > len(best) and close[np.ix_(found, found)].sum() == len(found):
                 best = found
     return Interval(len(best), upper, rows[np.sort(best)], clock.interrupted)
-
-
-def kolmogorov(function_class: Any, actions: Any = None, *, seed: int = 0) -> Estimate:
-    """An estimate of the slope of ln N(α) against ln(1/α) as α → 0. A finite class has 0.
-
-    It draws θs from the ball, and measures how fast the number of functions near each one grows
-    with the distance (Levina and Bickel 2004). It is low for a large dimension, and misses
-    directions in which the class is very thin.
-
-    Args:
-        actions: features [K, d]. The default is random actions in the ball ‖x‖ ≤ γ.
-    """
-    if not isinstance(function_class, SMOOTH):
-        table_of(function_class)
-        return Estimate(0.0, 0.0)
-    rng = np.random.default_rng(checks.whole("seed", seed, least=0, most=2**63))
-    if actions is None:
-        features = in_ball(rng, PROBES, function_class.dim, feature_bound(function_class))
-    else:
-        features = rng.permutation(features_of(function_class, actions))[: 4 * PROBES]
-    slopes, count = [], parameter_count(function_class)
-    for _ in range(BATCHES):
-        thetas = in_ball(rng, SAMPLES, count, function_class.norm_bound)
-        with jax.enable_x64(True):
-            values = np.asarray(
-                jax.vmap(flat_mean, (None, 0, None))(function_class, thetas, features)
-            )
-        if not np.isfinite(values).all():
-            raise InputError("the class has values that are not finite, within its norm bound.")
-        values = np.unique(values, axis=0)
-        if len(values) <= NEIGHBOURS:
-            return Estimate(0.0, 0.0)
-        apart = distance.squareform(distance.pdist(values, "chebyshev"))
-        logs = np.log(np.sort(apart, axis=1)[:, 1 : NEIGHBOURS + 1])
-        slopes.append(1 / (logs[:, -1:] - logs[:, :-1]).mean())
-    return Estimate(float(np.mean(slopes)), float(np.std(slopes, ddof=1) / math.sqrt(BATCHES)))
 
 
 def _neighbours(function_class: Any, alpha: Any) -> tuple[np.ndarray, Any]:

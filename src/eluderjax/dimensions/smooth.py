@@ -76,10 +76,7 @@ class _Walker:
         self._reach = INSIDE * balls.feature_bound(function_class)
         thetas = self._bound * balls.on_sphere(self._rng, BASES, self._count)
         probes = self._candidates(np.zeros((0, self._dim)), np.zeros((0, self._dim)), False)
-        values = jax.vmap(balls.flat_mean, (None, 0, None))(function_class, thetas, probes)
-        if not np.isfinite(values).all():
-            raise InputError("the class has values that are not finite, within its norm bound.")
-        sizes = np.abs(np.asarray(values))
+        sizes = np.abs(balls.sampled_means(function_class, thetas, probes))
         self.eps = max(eps, SMALLEST_EPS * float(np.median(sizes[sizes > 0]) if sizes.any() else 1))
         self._compiled: dict[int, Any] = {}
 
