@@ -17,7 +17,6 @@ ELUDER_SHARE, PROFILE_SHARE = 0.75, 0.5  # of the time that is left
 RELATIVE_SHARE = 1 / 60  # of the limit, for each other dimension, unless it was asked for by name
 ENTRIES_PER_SECOND = 2 * 10**5  # and that much more, to read a large table
 DEPTH, GAIN_ROUNDS, SIGN_WORK = 4, 100, 2**31
-_BINARY = ("vc", "vc_by_independence", "growth", "star", "threshold", "littlestone")
 
 
 class _Task(NamedTuple):
@@ -89,11 +88,10 @@ class Report:
             self.notes.append("More --time-limit, or --only NAME, may narrow an interval.")
 
     def _tighten(self) -> None:
-        """Each of these is at most the one that it is paired with."""
-        centred = ("eluder", "centered_eluder")
-        above = [centred] * (not self.variant)
+        """In each pair, the first dimension's upper end bounds the second too."""
+        above = [] if self.variant else [("eluder", "centered_eluder")]
         if self.eps < 1:
-            above += [(centred[1], name) for name in ("star", "threshold", "littlestone")]
+            above += [("centered_eluder", name) for name in ("star", "threshold", "littlestone")]
         for larger, name in [*above, ("littlestone", "vc")]:
             if self.found.get(larger) and (found := self.found.get(name)):
                 upper = min(found.upper, self.found[larger].upper)
@@ -113,26 +111,25 @@ class Report:
         self._reading = table.size / ENTRIES_PER_SECOND
         size = min(table.shape[1], (len(table) - 1).bit_length())
         samples = min(max(SIGN_WORK // table.size, 2**8), 2**16)
-        two_valued = binary.is_binary(table)
-        abouts = (
-            "the largest shattered set",
-            "the same, and the actions on which all agree",
-            f"labellings of {size} actions",
-            "for the worst centre",
-            "for the worst centre",
-            "the deepest shattered tree",
-        )
-        computes = {name: partial(getattr(dimensions, name), cls) for name in _BINARY}
-        computes["growth"] = partial(computes["growth"], size)
+        of_binary = {
+            "vc": _Task("the largest shattered set", partial(dimensions.vc, cls)),
+            "vc_by_independence": _Task(
+                "the same, and the actions on which all agree",
+                partial(dimensions.vc_by_independence, cls),
+            ),
+            "growth": _Task(f"labellings of {size} actions", partial(dimensions.growth, cls, size)),
+            "star": _Task("for the worst centre", partial(dimensions.star, cls)),
+            "threshold": _Task("for the worst centre", partial(dimensions.threshold, cls)),
+            "littlestone": _Task(
+                "the deepest shattered tree", partial(dimensions.littlestone, cls)
+            ),
+        }
         return {
             "centered_eluder": _Task(
                 "with one function in every pair",
                 partial(dimensions.eluder, cls, eps, center="any"),
             ),
-            **{
-                name: _Task(about, computes[name]) if two_valued else None
-                for name, about in zip(_BINARY, abouts, strict=True)
-            },
+            **(of_binary if binary.is_binary(table) else dict.fromkeys(of_binary)),
             "covering": _Task("at α = ε, in the sup norm", partial(dimensions.covering, cls, eps)),
             "packing": _Task("at α = ε, in the sup norm", partial(dimensions.packing, cls, eps)),
             "rademacher": _untimed("on all actions", dimensions.rademacher, cls, samples=samples),
