@@ -89,9 +89,10 @@ def _finite_fault(table: np.ndarray, witness: Witness, eps: Decimal) -> str:
     actions, pairs = np.asarray(witness.actions), np.asarray(witness.pairs)
     if actions.ndim != 1 or pairs.shape != (len(actions), 2):
         return "it needs one action and one pair for each step"
-    for what, numbers, count in zip(("row", "action"), (pairs, actions), table.shape, strict=True):
+    functions, columns = table.shape
+    for what, numbers, count in (("a row", pairs, functions), ("an action", actions, columns)):
         if numbers.dtype.kind not in "iu" or numbers.min() < 0 or numbers.max() >= count:
-            return f"it names a {what} that the table lacks"
+            return f"it names {what} that the table lacks"
     if witness.center is not None and not (pairs == witness.center).any(1).all():
         return f"row {witness.center} is not in every pair"
     with decimal.localcontext(EXACT):
