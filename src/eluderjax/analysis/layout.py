@@ -68,10 +68,14 @@ class Layout:
         return str(name)
 
     def axis(self, name: object) -> int:
+        """The number of an axis of the environment, or of a selected agent."""
         names = [axis.name for axis in self.axes]
         if not (isinstance(name, str) and name in names):
             raise unknown("grid axis", name, names)
-        return names.index(name)
+        k = names.index(name)
+        if (owner := self.axes[k].owner) not in (None, *self.agents):
+            raise InputError(f"{name!r} is a setting of {owner!r}, which is not selected.")
+        return k
 
     def axes_of(self, *agents: str) -> list[int]:
         """The environment's axes, and those of these agents."""

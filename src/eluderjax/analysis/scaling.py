@@ -97,10 +97,6 @@ def _variables(reader: Reader, over: Any, rounds: Any) -> tuple[list[int], bool]
         axis = reader.axes[k]
         if objection := _objection(axis):
             raise InputError(f"{axis.name!r} can have no exponent: {objection}.")
-        if k not in reader.axes_of(*reader.agents):
-            raise InputError(
-                f"{axis.name!r} is a setting of {axis.owner!r}, which is not selected."
-            )
     return axes, "round" in names
 
 

@@ -145,11 +145,6 @@ def _chosen(layout: Layout, names: dict[str, str | None]) -> list[int]:
     given = {key: layout.axis(name) for key, name in names.items() if name is not None}
     if len(set(given.values())) < len(given):
         raise InputError("x and y must be different axes.")
-    for axis in (layout.axes[k] for k in given.values()):
-        if axis.owner not in (None, *layout.agents):
-            raise InputError(
-                f"{axis.name!r} is a setting of {axis.owner!r}, which is not selected."
-            )
     spare = [k for k in layout.varied(*layout.agents) if k not in given.values()]
     missing = [key for key in names if key not in given]
     if len(spare) < len(missing):
