@@ -152,26 +152,22 @@ def best_agent(reader: Reader) -> str:
 
 
 def _curves(
-    ax: Axes | None,
+    ax: Axes,
     reader: Reader,
     cells: Sequence[Cell],
     rounds: np.ndarray,
     curves: Sequence[tuple[np.ndarray, np.ndarray]],
     kind: str,
-) -> Axes:
-    ax, looks = style.axes(ax, style.size(len(cells))), series.looks(reader, cells)
+) -> None:
+    looks, lines = series.looks(reader, cells), []
     ends = np.array([mean[-1] for mean, _ in curves])
-    lines = [
-        _curve(
-            ax, series.name(reader, cells[i], np.isfinite(ends[i])), looks[i], rounds, *curves[i]
-        )
-        for i in np.argsort(-ends, kind="stable")  # the legend reads as the curves end
-    ]
+    for i in np.argsort(-ends, kind="stable"):  # the legend reads as the curves end
+        name = series.name(reader, cells[i], np.isfinite(ends[i]))
+        lines.append(_curve(ax, name, looks[i], rounds, *curves[i]))
     banded = any(np.isfinite(stderr).any() for _, stderr in curves)
     style.legend(ax, lines, f"{kind} ± {style.BAND} standard errors" * banded)
     series.caption(ax, reader)
     ax.set_xlabel(reader.round_name.title())
-    return ax
 
 
 def _curve(
