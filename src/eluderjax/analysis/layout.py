@@ -94,10 +94,8 @@ class Layout:
         return itertools.product(*places)
 
     def cell(self, agent: str, point: Point) -> Cell:
-        kept = (
-            at if a.owner in (None, agent) else None for a, at in zip(self.axes, point, strict=True)
-        )
-        return Cell(agent, tuple(kept))
+        pairs = zip(self.axes, point, strict=True)
+        return Cell(agent, tuple(at if axis.owner in (None, agent) else None for axis, at in pairs))
 
     def cells(self) -> list[Cell]:
         return [Cell(a, point) for a in self.agents for point in self.points(self.axes_of(a))]

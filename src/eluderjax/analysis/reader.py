@@ -179,11 +179,8 @@ class Reader(Layout):
             places = order[start:stop]
             run = len(places) and (np.diff(places) == 1).all()
             length = min(step, draws * repeats - first)
-            yield (
-                length,
-                taken[start:stop] - first,
-                slice(places[0], places[-1] + 1) if run else places,
-            )
+            where = slice(places[0], places[-1] + 1) if run else places
+            yield length, taken[start:stop] - first, where
 
     def _read(
         self, name: str, cell: Cell, rounds: np.ndarray | None, instances: Any = None
@@ -194,10 +191,8 @@ class Reader(Layout):
         where["instance"], picked = instances, np.zeros(1, int)
         if rounds is not None and "round" in variable.dims:
             columns = self._columns[np.searchsorted(self._stored, rounds)]
-            where["round"], picked = (
-                slice(columns.min(), columns.max() + 1),
-                columns - columns.min(),
-            )
+            where["round"] = slice(columns.min(), columns.max() + 1)
+            picked = columns - columns.min()
         part = variable[tuple(where[str(dimension)] for dimension in variable.dims)]
         values = part.values.T if part.dims == ("round", "instance") else part.values
         return values.reshape(part.sizes.get("instance", 1), -1)[:, picked]

@@ -129,11 +129,8 @@ def _alone(found: Intervals, clock: Clock) -> None:
         share = Clock(max(clock.left() / (len(waiting) - done), 1e-3))
         one = over_pairs(found._tables[n], found._eps, found._norm, share)
         steps = np.column_stack([one.witness.pairs, one.witness.actions])
-        found._steps[n, : one.lower], found.lower[n], found.upper[n] = (
-            steps[::-1],
-            one.lower,
-            one.upper,
-        )
+        found._steps[n, : one.lower] = steps[::-1]
+        found.lower[n], found.upper[n] = one.lower, one.upper
         if one.interrupted:
             found.interrupted = True
             return

@@ -82,9 +82,8 @@ class Guesser:
             for left, path in beam:
                 self._sets[0] = np.frombuffer(left, np.int64)
                 self.work += CALL_WORK + 4 * self._best_steps(*self._view, self._sets, self._steps)
-                for (count, action), rest in zip(
-                    self._steps.tolist(), self._sets[1:], strict=False
-                ):
+                steps = self._steps.tolist()
+                for (count, action), rest in zip(steps, self._sets[1:], strict=False):
                     if count >= 0:
                         children[rest.tobytes()] = count, [*path, action]
                 yield

@@ -18,9 +18,8 @@ def all_pairs(functions: int, actions: int) -> Iterator[np.ndarray]:
     """In blocks, those with near numbers first."""
     block: list[np.ndarray] = []
     for apart in range(1, functions):
-        block.append(
-            np.arange(functions - apart, dtype=np.int32)[:, None] + np.array([0, apart], "i4")
-        )
+        firsts = np.arange(functions - apart, dtype=np.int32)
+        block.append(firsts[:, None] + np.array([0, apart], np.int32))
         if apart == functions - 1 or len(block) * len(block[0]) * actions >= BLOCK_GAPS:
             yield np.concatenate(block)
             block = []

@@ -42,9 +42,8 @@ class FinitePast(NamedTuple):
             counts = (gaps != 0) & (step[1] > 0)
             square = jnp.maximum(step[1] * gaps**2, jnp.finfo(gaps.dtype).tiny)
             squares = past.squares + jnp.where(counts | jnp.isnan(gaps) & (step[1] > 0), square, 0)
-            return FinitePast(
-                self.table, squares, past.sizes + jnp.where(counts, sizes**2, 0)
-            ), None
+            sizes = past.sizes + jnp.where(counts, sizes**2, 0)
+            return FinitePast(self.table, squares, sizes), None
 
         return jax.lax.scan(one, self, (actions, weights))[0]
 
@@ -89,9 +88,8 @@ class LinearPast(NamedTuple):
         way = jnp.where(eps > 0, way, unseen / jnp.where(outside > 0, outside, jnp.inf))
         gap, theta = reach * jnp.sum(way * along), self.norm_bound * matmul(way, self.axes)
         rounding = self._noise() * (self.lengths[0] + size) * reach * jnp.linalg.norm(way)
-        return Independence(
-            gap > eps + jnp.where(eps > 0, rounding, 0), gap, jnp.stack([theta, -theta])
-        )
+        independent = gap > eps + jnp.where(eps > 0, rounding, 0)
+        return Independence(independent, gap, jnp.stack([theta, -theta]))
 
     def uncertainty(self, action: Array, regularization: Array) -> Array:
         ridge = regularization / (2 * self.norm_bound) ** 2
@@ -109,10 +107,8 @@ class LinearPast(NamedTuple):
 def empty(function_class: Any, copies: int = 1) -> FinitePast | LinearPast:
     """Before any action. `copies` are about to be held at once."""
     if isinstance(function_class, classes.Linear):
-        dim = function_class.dim
-        return LinearPast(
-            jnp.asarray(function_class.norm_bound, float), jnp.zeros(dim), jnp.eye(dim)
-        )
+        dim, norm_bound = function_class.dim, jnp.asarray(function_class.norm_bound, float)
+        return LinearPast(norm_bound, jnp.zeros(dim), jnp.eye(dim))
     table = finite_table(function_class, "a finite or a linear class")
     if (pairs := copies * len(table) ** 2) > MAX_PAIRS:
         raise InputError(

@@ -49,9 +49,8 @@ def rademacher(
         best = np.linalg.norm(scores, axis=1) if linear else scores.max(1)
         sums += best.sum(), best @ best
     mean, square = sums / total
-    return Estimate(
-        float(mean), 0.0 if exact else math.sqrt(max(square - mean**2, 0) / (total - 1))
-    )
+    stderr = 0.0 if exact else math.sqrt(max(square - mean**2, 0) / (total - 1))
+    return Estimate(float(mean), stderr)
 
 
 def sequential_rademacher(function_class: Any, depth: int) -> Interval:

@@ -77,10 +77,8 @@ def generalized_score(
     """
     regularization = checks.number("regularization", regularization)
     start = pasts.empty(function_class)
-    actions, sds = (
-        pasts.listed("actions", actions, start),
-        checks.array("noise_sd", noise_sd, (0, 1)),
-    )
+    actions = pasts.listed("actions", actions, start)
+    sds = checks.array("noise_sd", noise_sd, (0, 1))
     if sds.shape not in ((), (len(actions),)):
         raise InputError(f"noise_sd has shape {sds.shape}, but there are {len(actions)} rounds.")
     if not checks.traced(sds):

@@ -41,8 +41,8 @@ def load(experiment: str, assignments: Iterable[str] = ()) -> Experiment:
     builder = Builder(path.parent)
 
     def build(agent: str | None, changes: Changes) -> Any:
-        written = settings["environment"] if agent is None else settings["agents"][agent]
-        within = {"piece": copy.deepcopy(written)}
+        table = settings["environment"] if agent is None else settings["agents"][agent]
+        within = {"piece": copy.deepcopy(table)}  # so that a change may replace the whole piece
         for keys, value in changes.items():
             files.holder(within, keys := ("piece", *keys))[keys[-1]] = copy.deepcopy(value)
         if agent is None:

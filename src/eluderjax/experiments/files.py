@@ -106,9 +106,7 @@ def assign(settings: dict[str, Any], assignment: str) -> None:
         path[1:] = [".".join(path[1:])]
     grid, dotted, given = settings.get("grid"), ".".join(path), value.strip()
     axes = list(grid) if isinstance(grid, dict) else []
-    axes = [
-        axis for axis in axes if axis == dotted or (not given and axis.startswith(dotted + "."))
-    ]
+    axes = [a for a in axes if a == dotted or (not given and a.startswith(dotted + "."))]
     for axis in axes:
         del settings["grid"][axis]
     try:

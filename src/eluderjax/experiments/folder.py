@@ -101,9 +101,8 @@ class Folder:
                 return f"{self._result} exists, and is not a result that this version can read"
             held.insert(0, (f"{self._result} holds another experiment's result", found))
         for what, old in held:
-            if lost := changes.loss(
-                old, job.layout.experiment, keep_is_default=job.keep_is_default
-            ):
+            lost = changes.loss(old, job.layout.experiment, keep_is_default=job.keep_is_default)
+            if lost:
                 return f"{what}: {lost}"
         stray = None if held else next(filter(Path.exists, self._companions), None)
         return f"{stray} exists, and belongs to no result" if stray else None

@@ -55,10 +55,8 @@ def _bounds(bounds: Any, rounds: np.ndarray) -> dict[str, np.ndarray]:
             found[name] = np.broadcast_to(np.asarray(values, float), rounds.shape)
         except (TypeError, ValueError):
             raise InputError(f"the bound {name!r} must give one number for each round.") from None
-        if np.isnan(found[name]).any():
-            raise InputError(
-                f"the bound {name!r} is NaN in round {rounds[np.isnan(found[name])][0]}."
-            )
+        if (undefined := rounds[np.isnan(found[name])]).size:
+            raise InputError(f"the bound {name!r} is NaN in round {undefined[0]}.")
     return found
 
 
@@ -145,9 +143,8 @@ def differences(runs: xr.Dataset, ax: Axes | None = None, *, baseline: str | Non
 
 def best_agent(reader: Reader) -> str:
     """The agent whose results have the least mean regret at the last round."""
-    played = (
-        means[np.isfinite(means)] for means in reader.finals[0].reshape(len(reader.agents), -1)
-    )
+    by_agent = reader.finals[0].reshape(len(reader.agents), -1)
+    played = (means[np.isfinite(means)] for means in by_agent)
     return reader.agents[np.argmin([means.mean() if means.size else np.inf for means in played])]
 
 

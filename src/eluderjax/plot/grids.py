@@ -216,9 +216,8 @@ def _plain_ticks(scale: Scale) -> None:
     """Numbers such as 20 and 50, on a logarithmic scale that spans too little for powers of ten."""
     low, high = scale.get_data_interval()
     if high < 100 * low:
-        scale.set_major_locator(
-            ticker.LogLocator(subs=(1, 2, 5) if high > 8 * low else (1, 2, 3, 5))
-        )
+        digits = (1, 2, 5) if high > 8 * low else (1, 2, 3, 5)
+        scale.set_major_locator(ticker.LogLocator(subs=digits))
         scale.set_major_formatter(ticker.FuncFormatter(lambda value, _: _tick(value)))
         scale.set_minor_formatter(ticker.NullFormatter())
 

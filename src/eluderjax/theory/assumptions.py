@@ -54,10 +54,13 @@ def _unbounded(subject: Subject) -> str | None:
         return None
     if whole and isinstance(subject.facts.problem.function_class, SMOOTH):
         return "a Gaussian prior draws θ outside the class, unless `norm_bound` cuts it to a ball"
-    normal_arms = isinstance(subject.facts.problem.function_class, classes.Arms)
-    if normal_arms and isinstance(prior, classes.NormalPrior):
-        return "a normal prior draws means outside any range"
-    return None
+    return "a normal prior draws means outside any range" if _normal_arms(subject) else None
+
+
+def _normal_arms(subject: Subject) -> bool:
+    problem = subject.facts.problem
+    arms = isinstance(problem.function_class, classes.Arms)
+    return arms and isinstance(problem.prior, classes.NormalPrior)
 
 
 def _range(subject: Subject) -> str | None:
@@ -72,9 +75,9 @@ def _range(subject: Subject) -> str | None:
 
 
 def _noise(subject: Subject) -> str | None:
-    noise = type(subject.facts.problem.noise).__name__
-    noise = "a problem without `noise`" if subject.facts.problem.noise is None else noise
-    return None if np.isfinite(subject.facts.noise_sd) else f"{noise} has no sub-Gaussian σ"
+    noise = subject.facts.problem.noise
+    name = "a problem without `noise`" if noise is None else type(noise).__name__
+    return None if np.isfinite(subject.facts.noise_sd) else f"{name} has no sub-Gaussian σ"
 
 
 def _truth(subject: Subject) -> str | None:
@@ -130,10 +133,8 @@ def _posterior(subject: Subject) -> str | None:
 
 
 def _overrides(estimator: Any) -> str:
-    given = (
-        k for k in ("prior", "noise_sd", "function_class") if vars(estimator).get(k) is not None
-    )
-    return " and ".join(f"`{key}`" for key in given)
+    keys = ("prior", "noise_sd", "function_class")
+    return " and ".join(f"`{key}`" for key in keys if vars(estimator).get(key) is not None)
 
 
 def _linear_and_gaussian(subject: Subject) -> bool:
@@ -157,10 +158,7 @@ def _promise(subject: Subject) -> str | None:
         if isinstance(holder, inference.RidgeEllipsoid) and not is_linear(problem.function_class):
             return f"{name} promises a rate only for a linear class"
         if is_credible(subject):
-            arms = isinstance(problem.prior, classes.NormalPrior) and isinstance(
-                problem.function_class, classes.Arms
-            )
-            if _overrides(holder) or (not arms and _gaussian(subject)):
+            if _overrides(holder) or (not _normal_arms(subject) and _gaussian(subject)):
                 return f"{name} promises a rate only under the true, whole Gaussian model"
     if subject.miss_rate >= 1:
         return f"with δ = {subject.delta:g} the set promises nothing"

@@ -33,9 +33,9 @@ class Case:
     def excused(self, name: str, otherwise: str | None = None) -> Check | None:
         """The verdict on a result that does not apply; None for one that does."""
         reason, kind = self.obstacle(name) or otherwise, kind_of(name, self.subject.claim)
-        return (
-            Check(self.subject.name, name, kind, NOT_APPLICABLE, reason=reason) if reason else None
-        )
+        if not reason:
+            return None
+        return Check(self.subject.name, name, kind, NOT_APPLICABLE, reason=reason)
 
     def require_instances(self, level: float) -> None:
         """Refuse a run that is too small for a test to mean anything."""
@@ -44,10 +44,8 @@ class Case:
             draws, what = significance.LEAST_DRAWS, f"{name} in standard errors"
             if kind_of(name, subject.claim) == PROBABILITY:
                 rate = promised_rate(name, subject)
-                draws, what = (
-                    significance.trials_needed(rate, level),
-                    f"{name} at a rate of {rate:g}",
-                )
+                draws = significance.trials_needed(rate, level)
+                what = f"{name} at a rate of {rate:g}"
             demands.append((draws * group_size(name, subject), what))
         needed, what = max(demands)
         if needed > subject.settings.instances:

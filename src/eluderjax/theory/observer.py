@@ -102,10 +102,8 @@ class Observer(Piece):
         offer = jax.eval_shape(lambda: truth.env.offer(truth.instance, jnp.int32(1), key))
         if "potential" in self.watched:
             x = jax.eval_shape(lambda o: survey.features_of(problem.function_class, *o[:2]), offer)
-            dim = x.shape[1]
-            factors["design"] = Factor.start(
-                self.limits.regularization**0.5 * jnp.eye(dim, dim + 1)
-            )
+            dim, pivot = x.shape[1], self.limits.regularization**0.5
+            factors["design"] = Factor.start(pivot * jnp.eye(dim, dim + 1))
         if "information" in self.watched:
             factors["belief"] = problem.prior.factor()
         shapes = jax.eval_shape(lambda offer: self._first_entries(truth, factors, offer), offer)

@@ -142,11 +142,8 @@ def _alpha(facts: Facts, settings: Settings) -> float:
         raise InputError("alpha must be positive, since an infinite class has no finite 0-cover.")
     alpha = settings.alpha or horizon**-2.0
     known = facts.noise_sd > 0 and np.isfinite(facts.span)
-    if (
-        settings.alpha is None
-        and known
-        and isinstance(function_class, classes.Linear | classes.GLM)
-    ):
+    formula = isinstance(function_class, classes.Linear | classes.GLM)
+    if settings.alpha is None and known and formula:
         reach = function_class.norm_bound * function_class.feature_bound * slopes(function_class)[1]
         dim, sd = function_class.dim, facts.noise_sd
         alpha = best_alpha(horizon, dim, sd, settings.delta, reach, facts.span)
