@@ -8,7 +8,7 @@ import contextlib
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,9 +84,6 @@ class Shelf:
                 chain.append(found[n - 1])
                 n = before[n - 1]
         return chain[::-1]
-
-    def chunks(self, cell: str) -> Iterator[Chunk]:
-        return (stored.open() for stored in self.cover(cell))
 
     def gaps(self, cell: str, wanted: range) -> list[range]:
         """The instances among `wanted` that no chunk has."""
