@@ -78,7 +78,9 @@ def concentration(ledger: Ledger, played: Round, rival: Array, noise: Any, limit
     g = jnp.clip(rival, limits.low, limits.high) - played.means[played.rows[0]]
     sd, error, level = jnp.asarray(noise.sub_gaussian, float), played.error, -jnp.log(limits.delta)
     shortfall = ledger.add("shortfall", 2 * g * error - g**2 / 2)
-    ledger.claim("concentration", shortfall, 4 * sd**2 * level, tolerance() ** 2 * limits.slack)
+    # Without noise the right side is 0, and a rounding ε may add 2ε² where f is all but f_θ.
+    slack = jnp.nan_to_num(rounding(limits.low, limits.high), posinf=0) ** 2
+    ledger.claim("concentration", shortfall, 4 * sd**2 * level, slack)
     # f′ is f, moved toward f_θ by α or less. In this form nothing cancels.
     move = jnp.clip(g, -limits.alpha, limits.alpha)
     change = ledger.add("discretized", move * (g - move / 2 - 2 * error))
