@@ -157,14 +157,17 @@ def _promise(subject: Subject) -> str | None:
             return f"{name} promises no rate with these settings"
         if isinstance(holder, inference.RidgeEllipsoid) and not is_linear(problem.function_class):
             return f"{name} promises a rate only for a linear class"
-        if is_credible(subject):
-            if _overrides(holder) or (not _normal_arms(subject) and _gaussian(subject)):
-                return f"{name} promises a rate only under the true, whole Gaussian model"
+        if is_credible(subject) and (_overrides(holder) or not _wholly_gaussian(subject)):
+            return f"{name} promises a rate only under the true, whole Gaussian model"
     if subject.miss_rate >= 1:
         return f"with δ = {subject.delta:g} the set promises nothing"
     if subject.width_kind == "lower bound" and not subject.tests_membership:
         return "the set has no `contains`, and its bounds are only attained values"
     return None
+
+
+def _wholly_gaussian(subject: Subject) -> bool:
+    return _normal_arms(subject) or _gaussian(subject) is None
 
 
 def _form(subject: Subject) -> str | None:
