@@ -4,15 +4,28 @@ import math
 from typing import Any
 
 from eluderjax.kernels.cpu.functions import exp, expm1, log, log1p
-from eluderjax.kernels.cpu.jit import called
+from eluderjax.kernels.cpu.jit import called, inlined
 from eluderjax.kernels.cpu.memory import Shape, advance, as_scalars
-from eluderjax.kernels.cpu.vector import floor, lane, larger, smaller, sqrt, where
+from eluderjax.kernels.cpu.vector import Vec, floor, lane, larger, smaller, sqrt, where
 from eluderjax.kernels.formula import WIDTH, Op
 
 (
     ADD, SUB, MUL, DIV, MAX, MIN, LT, LE, EQ, SELECT, SQRT, LOG, EXP, LOG1P, EXPM1, ERFC, FLOOR,
     REDUCE_MAX, REDUCE_SUM, CUMSUM,
 ) = map(int, Op)  # fmt: skip
+
+
+@inlined
+def _unless_nan(x: Vec, result: Vec) -> Vec:
+    """The kernel's own functions assume a number, but a user's formula must keep its NaN."""
+    return where(x == x, result, x)
+
+
+@inlined
+def _logarithm(x: Vec, result: Vec) -> Vec:
+    """`result`, which is ln x for a finite x > 0, with what the others have."""
+    edge = where(x == 0, x - math.inf, where(x > 0, x, math.nan))
+    return where((x > 0) & (x < math.inf), result, edge)
 
 
 @called
@@ -36,10 +49,10 @@ def run(shape: Shape, code: Any, length: int, memory: Any) -> None:
                 out[k] = a[k * i] / b[k * j]
         elif op == MAX:
             for k in range(count):
-                out[k] = larger(a[k * i], b[k * j])
+                out[k] = _unless_nan(a[k * i], larger(a[k * i], b[k * j]))
         elif op == MIN:
             for k in range(count):
-                out[k] = smaller(a[k * i], b[k * j])
+                out[k] = _unless_nan(a[k * i], smaller(a[k * i], b[k * j]))
         elif op <= EQ:
             for k in range(count):
                 x, y = a[k * i], b[k * j]
@@ -52,16 +65,16 @@ def run(shape: Shape, code: Any, length: int, memory: Any) -> None:
                 out[k] = sqrt(a[k])
         elif op == LOG:
             for k in range(count):
-                out[k] = where(a[k] > 0, log(a[k]), -math.inf)
+                out[k] = _logarithm(a[k], log(a[k]))
         elif op == EXP:
             for k in range(count):
-                out[k] = exp(a[k])
+                out[k] = _unless_nan(a[k], exp(a[k]))
         elif op == LOG1P:
             for k in range(count):
-                out[k] = log1p(a[k])
+                out[k] = _logarithm(1 + a[k], log1p(a[k]))
         elif op == EXPM1:
             for k in range(count):
-                out[k] = expm1(a[k])
+                out[k] = _unless_nan(a[k], expm1(a[k]))
         elif op == ERFC:
             for k in range(count):
                 for n in range(shape.lanes):
@@ -72,5 +85,6 @@ def run(shape: Shape, code: Any, length: int, memory: Any) -> None:
         else:
             total = zero - (math.inf if op == REDUCE_MAX else 0.0)
             for k in range(count):
-                total = larger(a[k * i], total) if op == REDUCE_MAX else total + a[k * i]
+                x = a[k * i]
+                total = _unless_nan(x, larger(x, total)) if op == REDUCE_MAX else total + x
                 out[k if op == CUMSUM else 0] = total
