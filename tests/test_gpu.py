@@ -228,6 +228,8 @@ def test_the_choice_where_the_gpu_kernel_does_not_apply():
     player, findings = build(arms, "fused")
     assert (player.backend, on_gpu(player)) == ("fused", False)
     assert findings == ["the CPU kernel ran, because the GPU kernel has no independent arms."]
+    player, findings = build(Case(Linear(3, 8), agents.VarianceIDS()))
+    assert (player.backend, findings) == ("jax", [])
     with pytest.raises(InputError, match="only the identity and logistic links"):
         build(Case(GLM(2, 3, link="probit"), agents.Uniform()), "fused")
     for other in (stand_in.device(0, "tpu", "TFRT TPU"), stand_in.device(0, "gpu", "rocm 60300")):

@@ -39,6 +39,8 @@ CASES = {
     "logistic ucb": (GLM(3, 8), agents.LogisticUCB()),
     "perturbed fit": (GLM(3, 8), agents.PerturbedHistory()),
     "look ahead": (Linear(3, 30, offered=20, noise_sd=0.5), agents.KnowledgeGradient()),
+    "informed": (Linear(3, 30, offered=20, noise_sd=0.5), agents.VarianceIDS(samples=33)),
+    "informed, with twins": (Linear(features=TABLE.repeat(2, 0)), agents.VarianceIDS()),
     "late": (ReplacedArms(5, rate=0.05), agents.Delayed(agents.UCBTuned(), delay=3, every=4)),
 }
 
@@ -144,6 +146,7 @@ def test_fused_says_why_it_cannot_run():
     for env, agent, reason in (
         (GLM(3, 8, link="probit"), agents.Thompson(), "only the identity and logistic links"),
         (GLM(3, 8), agents.Thompson(inference.LaplacePosterior(True)), "if it refits"),
+        (Linear(3, 8, norm_bound=1), agents.VarianceIDS(), "cut to a ball"),
         (GLM(3, 8, fresh=True), agents.GLMUCB(), "with fresh actions"),
         (Finite(FUNCTIONS, noise_sd=0.5, offered=5), agents.FeelGoodThompson(), "offered whole"),
     ):

@@ -10,6 +10,7 @@ import numpy as np
 
 from eluderjax import agents, classes, environments, inference, random
 from eluderjax.agents.index import Indexed
+from eluderjax.agents.rule import require_pairs
 from eluderjax.environments.base import Instance, whole_offer
 from eluderjax.inference.arms import ArmEstimator
 from eluderjax.inference.model import link_of
@@ -37,6 +38,7 @@ _ESTIMATORS: dict[type, tuple[type, ...]] = {
     agents.EnsembleSampling: (inference.LinearEnsemble,),
     agents.PerturbedHistory: (PerturbedRidge, PerturbedLikelihood),
     agents.KnowledgeGradient: (inference.GaussianPosterior,),
+    agents.VarianceIDS: (inference.GaussianPosterior,),
     agents.FeelGoodThompson: (inference.FinitePosterior,),
     agents.Greedy: _FITS,
     agents.EpsilonGreedy: _FITS,
@@ -111,6 +113,10 @@ def obstacle(env: Any, agent: Any, records: Mapping[str, Any]) -> str | None:
         shared = isinstance(env, environments.Finite) and env.table is not None
         if not (shared and env.static_offer):
             return f"{lacking} unless all instances have one table, and it is offered whole"
+    if type(agent) is agents.VarianceIDS:
+        require_pairs(agent, problem)
+        if jax.eval_shape(_init, estimator, problem).norm_bound is not None:
+            return f"{lacking} if the prior is cut to a ball"
     if limit := _limit(env, estimator, problem):
         return lacking + limit
     if indexed and not type(agent).__module__.startswith("eluderjax."):

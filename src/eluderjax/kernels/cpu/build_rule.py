@@ -17,6 +17,7 @@ from eluderjax.kernels.cpu import (
     delayed,
     ensemble,
     finite,
+    informed,
     logistic,
     logistic_rules,
     lookahead,
@@ -30,6 +31,7 @@ from eluderjax.kernels.cpu.counts import Counts
 from eluderjax.kernels.cpu.gaussian import Factor, sampler
 from eluderjax.kernels.cpu.memory import Buffer, Shape
 from eluderjax.kernels.cpu.misfits import Misfits
+from eluderjax.kernels.cpu.rivals import Rivals
 from eluderjax.kernels.cpu.shortlist import Shortlist, longest_useful
 from eluderjax.kernels.cpu.tracking import Tracked
 from eluderjax.kernels.support import Start, unwrapped
@@ -56,6 +58,8 @@ class Builder:
         more = 3 * (self._delayed.delay + self._delayed.every) if self._delayed else 0
         if isinstance(self._agent, agents.KnowledgeGradient):
             more += 2 * env.offer_size * dim
+        if isinstance(self._agent, agents.VarianceIDS):
+            more += (3 * env.offer_size + self._agent.samples) * dim
         if self._start:
             more += getattr(self._start.estimator, "members", 0) * (dim + 1)
             more += len(self._start.program.memory) if self._start.program else 0
@@ -82,6 +86,8 @@ class Builder:
             return self._scored_rule(self._start)
         if isinstance(self._agent, agents.KnowledgeGradient):
             return self._lookahead_rule(state, *settings)
+        if isinstance(self._agent, agents.VarianceIDS):
+            return self._informed_rule(state, self._agent.samples)
         if isinstance(self._agent, agents.FeelGoodThompson):
             return self._tilted_rule(self._finite_rule(pool, estimator, state), settings)
         if isinstance(estimator, inference.FinitePosterior | inference.LeastSquares):
@@ -127,15 +133,24 @@ class Builder:
         return lookahead.Lookahead(
             shape,
             self._gaussian_source(state),
-            self._listed(),
+            Rivals.allocate(shape, self._listed(), size),
             horizon=int(horizon),
             noise_variance=float(noise_variance),
-            whitened=shape.vectors(size, shape.dim),
             spreads=shape.vectors(size),
-            rivals=shape.vectors(size, dtype=np.uint32),
-            gaps=shape.vectors(size),
-            offsets=shape.vectors(size, shape.dim),
             lines=shape.vectors(2, size, 2),
+        )
+
+    def _informed_rule(self, state: Any, samples: int) -> informed.Informed:
+        shape, size = self._shape, self._env.offer_size
+        return informed.Informed(
+            shape,
+            self._gaussian_source(state),
+            Rivals.allocate(shape, self._listed(), size),
+            samples,
+            normals=shape.vectors(samples, shape.dim),
+            shifts=shape.vectors(size, shape.dim + 1),
+            regrets=shape.vectors(size),
+            gains=shape.vectors(size),
         )
 
     def _tilted_rule(self, sampler: finite.Sampler, tilt: np.ndarray) -> finite.Tilted:

@@ -4,14 +4,15 @@ import math
 from typing import Any, NamedTuple
 
 from eluderjax.agents.knowledge_gradient import FAR
-from eluderjax.kernels.cpu.choice import Listed, rank_all, winner
+from eluderjax.kernels.cpu.choice import rank_all, winner
 from eluderjax.kernels.cpu.draws import Key
 from eluderjax.kernels.cpu.functions import normal_excess
 from eluderjax.kernels.cpu.gaussian import dot
 from eluderjax.kernels.cpu.jit import part
-from eluderjax.kernels.cpu.memory import Shape, advance, gather, scatter, scratch
+from eluderjax.kernels.cpu.memory import Shape, advance, scratch
+from eluderjax.kernels.cpu.rivals import Rivals
 from eluderjax.kernels.cpu.scored import Gaussian
-from eluderjax.kernels.cpu.vector import Vec, any_lane, convert, lane_max, larger, sqrt, where
+from eluderjax.kernels.cpu.vector import Vec, any_lane, larger, sqrt, where
 
 
 @part
@@ -24,63 +25,37 @@ class Lookahead(NamedTuple):
 
     shape: Shape
     source: Gaussian
-    listed: Listed
+    rivals: Rivals
     horizon: int
     noise_variance: float
-    whitened: Any  # [offered, d]
     spreads: Any  # [offered]: the standard deviation of each action's next reward
-    rivals: Any  # [offered] words
-    gaps: Any  # [offered]: the leader's mean less each rival's
-    offsets: Any  # [offered, d]: each rival's whitened features less the leader's
     lines: Any  # [2, offered, 2]: for Z and −Z, the gap and slope of each line that does cross
 
     def start(self, theta: Any, key: Key) -> None:
         self.source.reset()
 
     def choose(self, offers: Any, t: int, key: Key) -> Vec:
-        shape, size, scores = self.shape, offers.shown.size, self.listed.scores
-        theta, reach = scratch(shape), shape.zero
+        shape, size, rivals = self.shape, offers.shown.size, self.rivals
+        theta, reach, scores = scratch(shape), shape.zero, rivals.listed.scores
         self.source.factor.mean(theta)
         for k in range(size):
             x = advance(offers.shown.features, k * shape.dim)
-            variance = self.source.factor.whiten(x, advance(self.whitened, k * shape.dim))
+            variance = self.source.factor.whiten(x, advance(rivals.whitened, k * shape.dim))
             scores[k], self.spreads[k] = dot(shape, x, theta), sqrt(variance + self.noise_variance)
             reach = larger(variance / (variance + self.noise_variance), reach)
-        count = self.list_rivals(size, FAR * FAR * reach)
+        count = rivals.enlist(size, FAR * FAR * reach)[0]
         for k in range(size):
-            own, scale = advance(self.whitened, k * shape.dim), 1 / self.spreads[k]
+            own, scale = advance(rivals.whitened, k * shape.dim), 1 / self.spreads[k]
             ups, downs = 0, size
             for i in range(count):
-                slope = dot(shape, advance(self.offsets, i * shape.dim), own) * scale
-                gap = self.gaps[i]
+                slope = dot(shape, advance(rivals.offsets, i * shape.dim), own) * scale
+                gap = rivals.gaps[i]
                 self.lines[2 * ups], self.lines[2 * ups + 1] = gap, slope
                 self.lines[2 * downs], self.lines[2 * downs + 1] = gap, 0 - slope
                 ups += int(any_lane(FAR * slope > gap))
                 downs += int(any_lane(-FAR * slope > gap))
             scores[k] += (self.horizon - t) * (self.rise(0, ups) + self.rise(size, downs))
-        return winner(shape, rank_all(shape, self.listed, size, t), self.listed, size, key)
-
-    def list_rivals(self, size: int, reach: Vec) -> int:
-        """Returns the longest lane's count. A shorter list is filled up with its leader."""
-        shape, means, d = self.shape, self.listed.scores, self.shape.dim
-        top, leader, _ = rank_all(shape, self.listed, size, 1)
-        lead, offset, found = scratch(shape), scratch(shape), shape.word
-        for j in range(d):
-            lead[j] = gather(self.whitened, leader * d, j)
-        for k in range(size):
-            for j in range(d):
-                offset[j] = self.whitened[k * d + j] - lead[j]
-            near = (top - means[k]) * (top - means[k]) < reach * dot(shape, offset, offset)
-            if any_lane(near):
-                scatter(self.rivals, found, shape.word + k)
-                found += where(near, shape.word + 1, 0)
-        count = int(lane_max(convert(found, shape.zero)))
-        for i in range(count):
-            rival = where(found > i, self.rivals[i], leader)
-            self.gaps[i] = top - gather(means, rival, 0)
-            for j in range(d):
-                self.offsets[i * d + j] = gather(self.whitened, rival * d, j) - lead[j]
-        return count
+        return winner(shape, rank_all(shape, rivals.listed, size, t), rivals.listed, size, key)
 
     def rise(self, begin: int, end: int) -> Vec:
         """What these lines add to the best mean, as `knowledge_gradient._envelope` walks it."""

@@ -97,7 +97,7 @@ def choose(env: Any, agent: Any, records: Mapping[str, Any], dtype: str) -> Vari
     env = support.played(env)
     if isinstance(env, environments.IndependentArms):
         return "the GPU kernel has no independent arms"
-    if isinstance(agent, Indexed | agents.Delayed | agents.FeelGoodThompson):
+    if isinstance(agent, Indexed | agents.Delayed | agents.FeelGoodThompson | agents.VarianceIDS):
         return f"the GPU kernel has no {type(agent).__name__}"
     variant = _blind(env, dtype)
     if type(agent) is not agents.Uniform:
