@@ -79,7 +79,9 @@ def test_argmax_on_odd_scores(scores, mask, expected):
     assert jax.jit(random.argmax)(ej.key(0), jnp.array(scores, float), jnp.array(mask)) == expected
 
 
-@pytest.mark.parametrize("arguments", [(-1,), (2**63,), (0.5,), ("0",), (0, -1), (0, 2**31)])
+@pytest.mark.parametrize(
+    "arguments", [(-1,), (2**63,), (0.5,), ("0",), (0, -1), (0, 2**31), (0, [0, 0.5, 1]), (0, "a")]
+)
 def test_bad_keys_are_refused(arguments):
     with pytest.raises(ej.InputError):
         ej.key(*arguments)

@@ -57,8 +57,10 @@ class Key(NamedTuple):
 def key(seed: int, instance: Any = 0) -> Key:
     """The key of an instance, as `simulate` numbers them. An array of instances gives a batch."""
     if not checks.traced(instance):
-        for extreme in (np.min(instance), np.max(instance)):
-            checks.whole("instance", extreme.item(), least=0, most=MAX_INSTANCES)
+        given = np.asarray(instance).ravel()
+        whole = given.dtype.kind in "iu" and given.size
+        for number in (given.min().item(), given.max().item()) if whole else given.tolist():
+            checks.whole("instance", number, least=0, most=MAX_INSTANCES)
     index = jnp.asarray(instance).astype(jnp.uint32)
     return Key(jnp.broadcast_to(hash_seed(seed), (*index.shape, 2)), index)
 

@@ -16,7 +16,7 @@ from eluderjax.protocols import Observation, Offer, Problem
 from eluderjax.random import Stream
 from eluderjax.simulation import episode, fitness, snapshots
 from eluderjax.simulation.boxes import box, is_array, unbox
-from eluderjax.simulation.offers import check_offer, padded_offer
+from eluderjax.simulation.offers import as_int32, check_offer, padded_offer
 
 _UPDATE_FAULTS = (
     "row {row} is not an allowed row of the offer",
@@ -93,10 +93,10 @@ class Live:
 
     def update(self, state: LiveState, offer: Offer, row: Any, reward: Any) -> LiveState:
         """The state after this row of an offer paid `reward`. It may come late, or from a log."""
-        row, reward = _scalar("row", row, "iu", jnp.int32), _scalar("reward", reward, "biuf", float)
-        after, faults = self._update(
-            _checked(state), check_offer(self._problem, offer), row, reward
-        )
+        row, offer = _scalar("row", row, "iu"), check_offer(self._problem, offer)
+        with np.errstate(over="ignore"):
+            reward = _scalar("reward", reward, "biuf").astype(jax.dtypes.canonicalize_dtype(float))
+        after, faults = self._update(_checked(state), offer, as_int32(row), reward)
         _raise_first(faults, _UPDATE_FAULTS, row=row, reward=reward)
         return after
 
@@ -191,13 +191,12 @@ def _checked(state: Any) -> LiveState:
     return state
 
 
-def _scalar(name: str, value: Any, kinds: str, dtype: Any) -> Any:
+def _scalar(name: str, value: Any, kinds: str) -> Any:
     given = value if isinstance(value, Array) else np.asarray(value)
     if given.ndim or given.dtype.kind not in kinds:
         wanted = "number" if "f" in kinds else "whole number"
         raise InputError(f"the {name} must be one {wanted}, but is {value!r}.")
-    with np.errstate(over="ignore"):
-        return given.astype(jax.dtypes.canonicalize_dtype(dtype))
+    return given
 
 
 def _raise_first(faults: Array, messages: tuple[str, ...], **values: Any) -> None:

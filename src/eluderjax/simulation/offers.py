@@ -51,7 +51,13 @@ def check_offer(problem: Problem, offer: Any) -> Offer:
         )
     with np.errstate(over="ignore"):
         real = features.astype(jax.dtypes.canonicalize_dtype(float))
-    return Offer(ids.astype(jnp.int32), real, mask)
+    return Offer(as_int32(ids), real, mask)
+
+
+def as_int32(ids: Any) -> Any:
+    """An id that does not fit becomes −1, which no action has, and does not wrap around."""
+    narrow = ids.astype(jnp.int32)
+    return narrow if ids.itemsize <= 4 else checks.namespace(ids).where(narrow == ids, narrow, -1)
 
 
 def _array(name: str, value: Any, kinds: str, rank: int) -> Any:
