@@ -494,7 +494,7 @@ def test_the_printed_table_lists_each_result_once_and_stays_short(capsys):
     experiment = types.SimpleNamespace(name="x", published={"oful": 339.7}, source="a paper")
     for axes, lines in [({NOISE: ["[b]", "a"], DELTA: [0.1, 0.2]}, 6), ({DELTA: range(500)}, 31)]:
         runs = sweep(axes, ["thompson", "oful"], instances=3)
-        print_table(experiment, runs, summary.rows(runs))
+        print_table(experiment, runs)
         out = capsys.readouterr().out
         assert (out.count(" jax "), "delta" in out, "ublished" in out) == (lines, True, False)
         assert ("[b]" in out) if lines == 6 else ("31 of 501 results" in out)

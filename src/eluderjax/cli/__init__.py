@@ -40,6 +40,10 @@ Assignments = Annotated[
         help="Change a key, as in environment.dim=5. KEY= removes it. May be repeated.",
     ),
 ]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `run` wrote.")]
+Form = Annotated[
+    str, typer.Option("--format", metavar="text|csv|markdown|latex", help="The form to print.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
 
 
@@ -116,10 +120,8 @@ def run(
 
 @app.command()
 def summary(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `run` wrote.")],
-    form: Annotated[
-        str, typer.Option("--format", metavar="text|csv|markdown|latex", help="The form to print.")
-    ] = "text",
+    folder: Folder,
+    form: Form = "text",
     table: Annotated[
         str, typer.Option(metavar="regret|paired|exponents|tuned", help="The table to print.")
     ] = "regret",
@@ -131,18 +133,16 @@ def summary(
 
 
 @app.command()
-def plot(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `run` wrote.")],
-) -> None:
+def plot(folder: Folder) -> None:
     """Draw regret.png, and the other figures that a stored result has data for, beside it."""
     from eluderjax.experiments import store
     from eluderjax.plot import files
 
-    runs = store.load(folder)
-    for name in files.possible(runs):
-        path = (folder.parent if folder.is_file() else folder) / name
-        files.write(runs, path)
-        print(path)
+    with store.load(folder) as runs:
+        for name in files.possible(runs):
+            path = (folder.parent if folder.is_file() else folder) / name
+            files.write(runs, path)
+            print(path)
 
 
 @app.command()
@@ -232,9 +232,7 @@ def reproduce(
     ] = None,
     instances: Instances = None,
     seed: Seed = None,
-    form: Annotated[
-        str, typer.Option("--format", metavar="text|csv|markdown|latex", help="The form to print.")
-    ] = "text",
+    form: Form = "text",
     as_json: AsJson = False,
 ) -> None:
     """Run the set-ups of published tables, and print our regret beside theirs."""

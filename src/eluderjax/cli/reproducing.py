@@ -107,6 +107,4 @@ def _legend(experiments: list[Experiment], rows: list[dict[str, Any]]) -> list[s
         for row in (row for row in rows if row["experiment"] == experiment.name):
             words = [row["note"], row["explanation"] * (row["verdict"] == "known")]
             lines += [f"  {row['agent']}: {' '.join(filter(None, words))}"] * any(words)
-    return [
-        one_line(line) if not line.startswith(" ") else "  " + one_line(line[2:]) for line in lines
-    ]
+    return list(map(one_line, lines))

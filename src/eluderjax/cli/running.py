@@ -87,7 +87,7 @@ def _report(experiment: Experiment, runs: xr.Dataset, folder: Path, as_json: boo
     if as_json:
         print(json.dumps({"rows": rows}))
     else:
-        print_table(experiment, runs, rows)
+        print_table(experiment, runs)
     sys.stdout.flush()
     found = json.loads(runs.attrs["warnings"])
     if (more := len(found) - WARNINGS_SHOWN) > 0:

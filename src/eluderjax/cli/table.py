@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from eluderjax.analysis import summary
 from eluderjax.analysis.escapes import one_line
 from eluderjax.analysis.layout import Layout, shown
 from eluderjax.experiments.experiment import Experiment
@@ -23,9 +24,8 @@ _KEPT = {
 }
 
 
-def print_table(experiment: Experiment, runs: xr.Dataset, rows: list[dict[str, Any]]) -> None:
-    layout = Layout(runs)
-    results = _without_copies(layout, rows)
+def print_table(experiment: Experiment, runs: xr.Dataset) -> None:
+    layout, results = Layout(runs), summary.rows(runs, copies=False)
     room = MOST_ROWS if len(results) <= MOST_ROWS else max(MOST_ROWS // len(layout.agents), 1)
     by_agent = itertools.groupby(results, lambda row: row["agent"])
     listed = [row for _, own in by_agent for row in itertools.islice(own, room)]
@@ -64,18 +64,6 @@ def print_table(experiment: Experiment, runs: xr.Dataset, rows: list[dict[str, A
         print(f"Published: {experiment.published.source}.")
     kept = _KEPT[facts["keep"]].format(points=runs.sizes["round"])
     print(f'Kept {kept} (keep = "{facts["keep"]}").')
-
-
-def _without_copies(layout: Layout, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Along another agent's axis, only an agent's first row."""
-    return [
-        row
-        for row in rows
-        if all(
-            axis.owner in (None, row["agent"]) or row["grid"][axis.name] == axis.values[0]
-            for axis in layout.axes
-        )
-    ]
 
 
 def _figures(
