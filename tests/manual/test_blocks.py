@@ -32,7 +32,6 @@ confidence_set = { kind = "least_squares" }
 """
 # What a page's TOML block needs before it to be a whole experiment.
 BEFORE = {
-    "README": SIZES + THOMPSON,
     "published": SIZES + LINEAR + THOMPSON,
     "sweeps": SIZES + LINEAR + OPTIMISTS,
     "tables": SIZES + THOMPSON + '[environment]\nkind = "linear"\n',
