@@ -44,12 +44,7 @@ CASES: dict[str, tuple[Any, Any, Callable, int]] = {
     "ensemble sampling, linear": (LINEAR, agents.EnsembleSampling(), loops.ensemble, 0),
     "phased elimination, linear": (LINEAR, agents.PhasedElimination(), loops.phased_elimination, 0),
     "feel-good Thompson, linear": (LINEAR, agents.FeelGoodThompson(), loops.feel_good, 11 * 2200),
-    "variance IDS, linear": (
-        LINEAR,
-        agents.VarianceIDS(),
-        loops.variance_ids,
-        1000 * (2 * 256 + 100),
-    ),
+    "variance IDS, linear": (LINEAR, agents.VarianceIDS(), loops.variance_ids, 0),
     "knowledge gradient, linear": (LINEAR, agents.KnowledgeGradient(), loops.knowledge_gradient, 0),
     "logistic UCB": (LOGISTIC, agents.LogisticUCB(), loops.logistic_ucb, 0),
     "perturbed history, logistic": (
