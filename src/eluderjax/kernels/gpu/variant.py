@@ -8,6 +8,7 @@ import numpy as np
 from eluderjax import agents, environments, inference
 from eluderjax.agents.index import Indexed
 from eluderjax.agents.optimism import Optimist
+from eluderjax.agents.thompson import Sampling
 from eluderjax.errors import size_text
 from eluderjax.inference.arms import ArmEstimator
 from eluderjax.inference.model import link_of
@@ -23,6 +24,7 @@ MOST_ENTRIES = 2**16  # of an offer; past that, a matrix product scores a shared
 ROWS_PER_LANE = 64  # past that, a wider team shortens a round
 FINITE_RULES = ("finite_sampler", "finite_optimist")
 GAUSSIAN_RULES = ("plugin", "ellipsoid")
+_AGENTS: Any = (agents.Uniform, agents.Greedy, agents.EpsilonGreedy, Optimist, Sampling)
 _CPU_ONLY = (
     ArmEstimator,
     inference.GLMInterval,
@@ -97,7 +99,7 @@ def choose(env: Any, agent: Any, records: Mapping[str, Any], dtype: str) -> Vari
     env = support.played(env)
     if isinstance(env, environments.IndependentArms):
         return "the GPU kernel has no independent arms"
-    if isinstance(agent, Indexed | agents.Delayed | agents.FeelGoodThompson | agents.VarianceIDS):
+    if not isinstance(agent, _AGENTS) or isinstance(agent, Indexed):
         return f"the GPU kernel has no {type(agent).__name__}"
     variant = _blind(env, dtype)
     if type(agent) is not agents.Uniform:
