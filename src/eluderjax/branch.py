@@ -93,6 +93,12 @@ class Changing:
         merged = dict(enumerate(self._all)) | dict(zip(self._later, leaves, strict=True))
         return jax.tree.unflatten(self._structure, merged.values())
 
+    def after(self, step: Callable[[Any, Array], Any], start: Any, stop: Any) -> list[Array]:
+        """The leaves once `step(tree, i)` has been applied for each i from `start` up to `stop`."""
+        return jax.lax.fori_loop(
+            start, stop, lambda i, leaves: self.leaves_of(step(self.whole(leaves), i)), self.leaves
+        )
+
 
 def _as_type(leaf: Any, dtype: Any) -> Array:
     leaf = jnp.asarray(leaf)

@@ -81,10 +81,7 @@ class Delayed(Piece):
         inner, end = Changing(state.inner, lambda inner: tell(inner, 0)), rounds - self.delay
 
         def tell_all() -> list[Array]:
-            def step(number: Array, leaves: list[Array]) -> list[Array]:
-                return inner.leaves_of(tell(inner.whole(leaves), number))
-
-            return jax.lax.fori_loop(jnp.maximum(end - self.every, 0), end, step, inner.leaves)
+            return inner.after(tell, jnp.maximum(end - self.every, 0), end)
 
         after = rarely(rounds % self.every == 0, tell_all, inner.leaves)
         return DelayedState(inner.whole(after), held, keys, void, rounds)

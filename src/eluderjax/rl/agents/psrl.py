@@ -4,7 +4,6 @@ import math
 from dataclasses import KW_ONLY
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -77,10 +76,7 @@ class ModelBelief(NamedTuple):
                 return misfits.absorb(protocols.Observation(rows[h], rows[:1], played.rewards[h]))
 
             loop = Changing(posterior.misfits, lambda misfits: absorb(misfits, 0))
-            leaves = jax.lax.fori_loop(
-                0, len(rows), lambda h, x: loop.leaves_of(absorb(loop.whole(x), h)), loop.leaves
-            )
-            posterior = posterior._replace(misfits=loop.whole(leaves))
+            posterior = posterior._replace(misfits=loop.whole(loop.after(absorb, 0, len(rows))))
         return self._replace(posterior=posterior)
 
 

@@ -48,10 +48,7 @@ class MixtureSet(NamedTuple):
 
         # Nothing follows the last step.
         loop = Changing(self.ellipsoid, lambda ellipsoid: absorb(ellipsoid, 0))
-        leaves = jax.lax.fori_loop(
-            0, len(features) - 1, lambda h, x: loop.leaves_of(absorb(loop.whole(x), h)), loop.leaves
-        )
-        return self._replace(ellipsoid=loop.whole(leaves))
+        return self._replace(ellipsoid=loop.whole(loop.after(absorb, 0, len(features) - 1)))
 
 
 class ModelSet(NamedTuple):
