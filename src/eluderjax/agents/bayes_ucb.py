@@ -9,7 +9,8 @@ from jax import Array
 
 from eluderjax import checks
 from eluderjax.agents.index import Indexed, Turn
-from eluderjax.agents.rule import OnPosterior, check_samples, scenario_count
+from eluderjax.agents.rule import OnPosterior
+from eluderjax.agents.scenarios import check_samples, scenario_count
 from eluderjax.piece import static
 from eluderjax.protocols import Posterior, Problem
 

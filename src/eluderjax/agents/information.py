@@ -7,13 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax import classes, inference, random
-from eluderjax.agents.rule import (
-    OnPosterior,
-    check_points,
-    check_samples,
-    require_pairs,
-    scratch_size,
-)
+from eluderjax.agents.rule import OnPosterior
+from eluderjax.agents.scenarios import check_points, check_samples, require_pairs, scratch_size
 from eluderjax.classes import divergences
 from eluderjax.errors import InputError
 from eluderjax.factor import matmul

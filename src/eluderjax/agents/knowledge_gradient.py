@@ -9,7 +9,8 @@ from jax import Array
 
 from eluderjax import inference
 from eluderjax.agents.index import Indexed, Turn
-from eluderjax.agents.rule import OnPosterior, check_points, require_pairs, scratch_size
+from eluderjax.agents.rule import OnPosterior
+from eluderjax.agents.scenarios import check_points, require_pairs, scratch_size
 from eluderjax.classes import tails
 from eluderjax.errors import InputError
 from eluderjax.factor import matmul

@@ -13,8 +13,6 @@ from eluderjax.inference.per_arm import PerArm, arm_problem
 from eluderjax.piece import Piece
 from eluderjax.protocols import Fit, Observation, Offer, Posterior, Problem
 
-MOST_PAIRED = 1024  # offered actions, for a rule that looks at every pair of them
-
 
 class AgentState(NamedTuple):
     """The state of a built-in agent: `state.estimator.estimate(state.belief)` is its fit."""
@@ -102,33 +100,3 @@ def direction(theta: Any, key: Array) -> Array:
     anywhere = random.normal(random.fold(key, 0), theta.shape)
     theta = jnp.where(largest == 0, anywhere, theta / largest)
     return theta / jnp.linalg.norm(theta)
-
-
-def check_samples(samples: Any) -> int:
-    return checks.whole("samples", samples, least=2, most=10**5)
-
-
-def check_points(points: Any) -> int:
-    return checks.whole("points", points, least=16, most=4096)
-
-
-def scenario_count(agent: Rule, problem: Problem) -> int:
-    """About how many functions the agent weighs in a round."""
-    own = getattr(agent._whole_estimator(problem), "function_class", None)
-    given = problem.function_class if own is None else own
-    return len(given.table) if isinstance(given, classes.Finite) else getattr(agent, "samples", 0)
-
-
-def scratch_size(agent: Rule, problem: Problem) -> int:
-    """For each offered action, an entry for each such function and each outcome of each pair."""
-    count, finite = problem.offered or 0, isinstance(problem.function_class, classes.Finite)
-    pairs = count * (getattr(agent, "points", 1) if finite else 2)
-    return count * (scenario_count(agent, problem) + pairs)
-
-
-def require_pairs(agent: Rule, problem: Problem) -> None:
-    if (problem.offered or 0) > MOST_PAIRED:
-        raise InputError(
-            f"{type(agent).__name__} looks at every pair of offered actions, so it takes at most "
-            f"{MOST_PAIRED:,}, and there are {problem.offered:,}."
-        )

@@ -10,7 +10,7 @@ import numpy as np
 
 from eluderjax import agents, classes, environments, inference, random
 from eluderjax.agents.index import Indexed
-from eluderjax.agents.rule import require_pairs
+from eluderjax.agents.scenarios import require_pairs
 from eluderjax.environments.base import Instance, whole_offer
 from eluderjax.inference.arms import ArmEstimator
 from eluderjax.inference.model import link_of
