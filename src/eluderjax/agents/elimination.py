@@ -14,8 +14,8 @@ from eluderjax.errors import InputError
 from eluderjax.factor import matmul
 from eluderjax.inference import newton
 from eluderjax.inference.data import Counts
+from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.inference.design import g_optimal
-from eluderjax.inference.ellipsoids import check_delta, log_inverse
 from eluderjax.inference.model import is_linear
 from eluderjax.piece import Piece
 from eluderjax.protocols import Observation, Offer, Problem

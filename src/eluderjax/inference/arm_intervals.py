@@ -12,7 +12,8 @@ from eluderjax.classes import divergences
 from eluderjax.classes.noise import Counting, assumed_noise
 from eluderjax.inference.arms import ArmEstimator, ArmPosterior, ArmState, moments
 from eluderjax.inference.data import Counts, count_fixed_actions
-from eluderjax.inference.ellipsoids import CredibleInterval, check_delta
+from eluderjax.inference.delta import check_delta
+from eluderjax.inference.ellipsoids import CredibleInterval
 from eluderjax.protocols import Offer, Problem
 
 NEWTON_STEPS = {4: 4, 8: 6}  # enough from the closed-form start, by the size of a float

@@ -10,6 +10,7 @@ from jax import Array
 from eluderjax import checks
 from eluderjax.errors import InputError
 from eluderjax.factor import matmul
+from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.inference.farthest import farthest
 from eluderjax.inference.gaussian import GaussianPosterior, GaussianState, Ridge
 from eluderjax.inference.tracking import Tracked
@@ -98,18 +99,6 @@ def _radius(state: EllipsoidState) -> Array:
     log_round = jnp.log((state.rounds + 1).astype(float))
     square = terms.per_log_det * log_det + terms.per_log_round * log_round + terms.constant
     return jnp.sqrt(jnp.maximum(square, 0)) + terms.per_norm * terms.norm_bound
-
-
-def log_inverse(delta: Any) -> Array:
-    """ln(1/δ)."""
-    return -jnp.log(jnp.asarray(delta, float))
-
-
-def check_delta(delta: Any) -> Any:
-    delta = checks.number("delta", delta, most=1)
-    if not checks.traced(delta) and delta < 1e-37:
-        raise InputError(f"delta = {delta:g} is below the limit of 1e-37.")
-    return delta
 
 
 class RidgeEllipsoid(_Ellipsoid):

@@ -11,7 +11,7 @@ from eluderjax.classes import links
 from eluderjax.classes.noise import assumed_sd
 from eluderjax.errors import InputError
 from eluderjax.factor import Factor, matmul
-from eluderjax.inference.ellipsoids import check_delta, log_inverse
+from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.inference.glm import GLMEstimator, GLMState, MaximumLikelihood
 from eluderjax.protocols import Observation, Offer, Problem
 

@@ -11,7 +11,7 @@ from eluderjax import checks, classes
 from eluderjax.errors import InputError
 from eluderjax.factor import Factor, matmul
 from eluderjax.inference.data import count_fixed_actions
-from eluderjax.inference.ellipsoids import check_delta, log_inverse
+from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.inference.glm import GLMEstimator, GLMState, MaximumLikelihood
 from eluderjax.protocols import Observation, Offer, Problem
 

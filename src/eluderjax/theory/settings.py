@@ -6,7 +6,7 @@ from typing import Any
 
 from eluderjax import checks, random
 from eluderjax.errors import InputError
-from eluderjax.inference.ellipsoids import check_delta
+from eluderjax.inference.delta import check_delta
 from eluderjax.simulation.job import DTYPES, dtype_name
 from eluderjax.theory import terms
 from eluderjax.theory.catalogue import CLAIMS, RESULTS

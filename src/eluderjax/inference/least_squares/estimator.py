@@ -11,7 +11,7 @@ from eluderjax import checks, classes, random
 from eluderjax.classes.noise import admitted, assumed_noise, assumed_sd
 from eluderjax.errors import InputError
 from eluderjax.inference.data import Data
-from eluderjax.inference.ellipsoids import check_delta
+from eluderjax.inference.delta import check_delta
 from eluderjax.inference.finite import finite_table
 from eluderjax.inference.least_squares.finite import FiniteSet
 from eluderjax.inference.least_squares.linear import LinearSet

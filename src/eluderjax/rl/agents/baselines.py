@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax import checks
-from eluderjax.inference.ellipsoids import check_delta, log_inverse
+from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.piece import Piece
 from eluderjax.rl import planning
 from eluderjax.rl.agents.visits import Counted, Visits

@@ -12,7 +12,7 @@ from eluderjax import checks, random
 from eluderjax.classes.noise import NOISELESS_SD
 from eluderjax.errors import InputError
 from eluderjax.factor import matmul
-from eluderjax.inference.ellipsoids import check_delta, log_inverse
+from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.piece import Piece
 from eluderjax.rl import arrays, planning
 from eluderjax.rl.protocols import Plan, Problem, Trajectory

@@ -13,7 +13,8 @@ from eluderjax.branch import Changing
 from eluderjax.environments.base import whole_offer
 from eluderjax.errors import InputError
 from eluderjax.factor import matmul
-from eluderjax.inference.ellipsoids import EllipsoidState, check_delta
+from eluderjax.inference.delta import check_delta
+from eluderjax.inference.ellipsoids import EllipsoidState
 from eluderjax.inference.least_squares.radius import squared_radius
 from eluderjax.piece import Piece
 from eluderjax.rl import arrays, planning

@@ -15,7 +15,7 @@ from eluderjax.classes.noise import NOISELESS_SD
 from eluderjax.environments.base import whole_offer
 from eluderjax.errors import InputError
 from eluderjax.inference.data import Counts
-from eluderjax.inference.ellipsoids import check_delta, log_inverse
+from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.inference.least_squares.finite import FiniteSet
 from eluderjax.inference.least_squares.radius import squared_radius
 from eluderjax.inference.smooth import SMOOTH, Flat
