@@ -17,7 +17,11 @@ def test_importing_is_light_and_changes_nothing():
         ej.agents, ej.environments, ej.simulate, ej.rollout, ej.load
         assert not {"numba", "matplotlib"} & set(sys.modules)
         ej.plot
-        assert not {"numba", "scipy.optimize"} & set(sys.modules)
+        import eluderjax.cli.running
+
+        ej.dimensions, ej.rl
+        slow = {"numba", "scipy.optimize", "scipy.sparse", "scipy.spatial", "scipy.special"}
+        assert not slow & set(sys.modules), slow & set(sys.modules)
         assert not jax.live_arrays()
         assert before.items() <= jax.config.values.items()
     """

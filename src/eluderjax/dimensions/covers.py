@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import optimize, sparse
+import scipy  # whose slow parts load when they are first used
 
 from eluderjax import checks
 from eluderjax.dimensions.answers import Interval
@@ -29,7 +29,7 @@ def covering(
         best = _greedy_cover(close)
         lower = len(_apart(close, lambda i: close[close[i]].any(0)))
         while lower < len(best) and close.sum() <= MOST_TERMS:
-            bound, found = _program(1, sparse.csr_array(close), (1, np.inf), clock)
+            bound, found = _program(1, scipy.sparse.csr_array(close), (1, np.inf), clock)
             lower = max(lower, math.ceil(bound - 1e-6))
             if len(found) < len(best) and close[found].any(0).all():
                 best = found
@@ -47,7 +47,7 @@ def packing(
         best, upper = _apart(close, close.__getitem__), _cliques(close)
         while len(best) < upper and close.sum() <= MOST_TERMS:
             ends = np.argwhere(np.triu(close, 1)).ravel()
-            edges = sparse.csr_array(
+            edges = scipy.sparse.csr_array(
                 (np.ones(len(ends)), (np.arange(len(ends)) // 2, ends)), (len(ends) // 2, len(rows))
             )
             bound, found = _program(-1, edges, (0, 1), clock)
@@ -113,7 +113,7 @@ def _program(sign: int, matrix: Any, limits: tuple, clock: Clock) -> tuple[float
     """
     clock.tick()
     count = matrix.shape[1]
-    solved = optimize.milp(
+    solved = scipy.optimize.milp(
         np.full(count, sign),
         integrality=np.ones(count),
         bounds=(0, 1),

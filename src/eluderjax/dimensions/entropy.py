@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.spatial import distance
+import scipy  # whose slow parts load when they are first used
 
 from eluderjax import checks
 from eluderjax.dimensions import balls
@@ -40,7 +40,7 @@ def kolmogorov(function_class: Any, actions: Any = None, *, seed: int = 0) -> Es
         values = np.unique(balls.sampled_means(function_class, thetas, features), axis=0)
         if len(values) <= NEIGHBOURS:
             return Estimate(0.0, 0.0)
-        apart = distance.squareform(distance.pdist(values, "chebyshev"))
+        apart = scipy.spatial.distance.squareform(scipy.spatial.distance.pdist(values, "chebyshev"))
         logs = np.log(np.sort(apart, axis=1)[:, 1 : NEIGHBOURS + 1])
         slopes.append(1 / (logs[:, -1:] - logs[:, :-1]).mean())
     return Estimate(float(np.mean(slopes)), float(np.std(slopes, ddof=1) / math.sqrt(BATCHES)))

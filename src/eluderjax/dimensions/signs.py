@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy  # whose slow parts load when they are first used
 
 from eluderjax import checks, classes
 from eluderjax.dimensions import balls
@@ -116,7 +116,7 @@ def _greedy_tree(table: np.ndarray, depth: int, reach: float) -> float:
     sums = np.zeros((1, table.shape[1]))
     for left in range(depth - 1, -1, -1):
         sharpness = 1 / (reach * math.sqrt(left + 0.01))
-        weights = special.softmax(sharpness * sums, axis=1)
+        weights = scipy.special.softmax(sharpness * sums, axis=1)
         tilted = (np.log(weights @ np.exp(sign * sharpness * table.T)) for sign in (1, -1))
         chosen = table[sum(tilted).argmax(1)]  # type: ignore[union-attr]
         sums = np.vstack([sums + chosen, sums - chosen])
@@ -131,4 +131,4 @@ def _parts(values: dict[int, float], solved: int, depth: int) -> float:
 def _walk(steps: int) -> float:
     """E|σ_1 + … + σ_n|."""
     half = (steps + 1) // 2
-    return 2 * float(special.poch(half, 0.5)) / math.sqrt(math.pi)
+    return 2 * float(scipy.special.poch(half, 0.5)) / math.sqrt(math.pi)
