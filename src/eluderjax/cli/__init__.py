@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ from typing import Annotated
 import typer
 
 from eluderjax import __version__
+from eluderjax.cli import interrupts
 from eluderjax.errors import InputError
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -254,6 +256,8 @@ def main() -> None:
     # Collecting among the objects that the imports make, and again at exit, takes over a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores it
+        interrupts.stop_on(signal.SIGINT)
     for stream in (sys.stdout, sys.stderr):  # a narrow encoding must not lose a finished run
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from eluderjax.analysis import summary
-from eluderjax.cli import cache
+from eluderjax.cli import cache, interrupts
 from eluderjax.cli.table import print_table
 from eluderjax.errors import InputError, size_text
 from eluderjax.experiments import hosts, store
@@ -45,7 +45,7 @@ def run_experiment(name: str, changes: list[str], options: Options) -> int:
     with contextlib.redirect_stdout(sys.stderr):  # a user's piece may print
         if options.cluster and not options.dry_run:
             share = hosts.meet(*options.cluster)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # as a scheduler ends a job
+        interrupts.stop_on(signal.SIGTERM)  # as a scheduler ends a job
         experiment = load(name, changes)
         for note in experiment.notes:
             print(note)
