@@ -21,6 +21,7 @@ if _TYPE_CHECKING:
         tables,
         theory,
     )
+    from eluderjax.compiler.fuse import fuse
     from eluderjax.errors import InputError, RunWarning
     from eluderjax.experiments.store import load, save
     from eluderjax.experiments.sweep import sweep
@@ -40,6 +41,7 @@ __all__ = [
     "classes",
     "dimensions",
     "environments",
+    "fuse",
     "inference",
     "instance",
     "key",
@@ -60,6 +62,7 @@ _HOMES = {
     "InputError": "errors",
     "Live": "simulation.live",
     "RunWarning": "errors",
+    "fuse": "compiler.fuse",
     "instance": "simulation.rollout",
     "key": "random",
     "load": "experiments.store",

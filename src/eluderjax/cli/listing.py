@@ -7,7 +7,7 @@ import jax
 from eluderjax import agents, classes, environments, inference, rl
 from eluderjax.experiments import files
 from eluderjax.experiments.pieces import kinds
-from eluderjax.kernels.cores import core_count
+from eluderjax.cores import core_count
 
 
 def print_catalogue() -> None:

@@ -13,7 +13,7 @@ from eluderjax.dimensions.answers import Interval
 from eluderjax.dimensions.clock import Clock
 from eluderjax.dimensions.reading import Wholes, check_size, scale_of, widened
 from eluderjax.errors import InputError
-from eluderjax.kernels.cores import core_count
+from eluderjax.cores import core_count
 
 MAX_ENTRIES = 2**27
 PART_ENTRIES = 2**16  # are read at a time

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Generator, Iterator, Mapping
 
 from eluderjax import checks
-from eluderjax.kernels.cores import core_count
+from eluderjax.cores import core_count
 from eluderjax.simulation import memory
 from eluderjax.simulation.chunk import Chunk
 from eluderjax.simulation.job import Cell, Job

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from eluderjax import classes, random
-from eluderjax.kernels.cores import core_count
+from eluderjax.cores import core_count
 from eluderjax.simulation import episode, memory
 from eluderjax.simulation.boxes import box, unbox
 from eluderjax.simulation.jax_path import JaxPlayer, Programs, precision

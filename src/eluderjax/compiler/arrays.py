@@ -1,0 +1,198 @@
+"""Arrays as functions from an index to a scalar, and the loop nests that fill buffers with them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from eluderjax.compiler.builder import Builder, divide
+from eluderjax.compiler.scalar import Buffer, Index, Value
+
+UNROLLED_COST = 400  # scalar operations that one nest may write out
+UNROLLED_LENGTH = 32  # a longer axis is always a loop
+MASKED_ALLOWANCE = 16  # a nest under a constant mask may cost this much more: most of it folds away
+
+Position = tuple[Index, ...]
+
+
+class Array:
+    """A subclass says how to find an element.
+
+    Attributes:
+        cost: the scalar operations that an element takes.
+        depth: how many arrays lie between this one and stored ones.
+        reads: the buffers that must stay unchanged until it is stored. One that element i reads
+            only at i maps to the array that it holds, and the others to None.
+        constant: whether an element at a constant index is a constant.
+        masked: whether a constant mask chooses among its sources.
+    """
+
+    cost, depth, constant, masked = 0, 0, False, False
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape, self.dtype, self.size = shape, dtype, math.prod(shape)
+        self.reads: dict[Buffer, Stored | None] = {}
+
+    def at(self, position: Position) -> Value:
+        raise NotImplementedError
+
+    def only(self) -> Value:
+        return self.at((0,) * len(self.shape))
+
+
+class Single(Array):
+    """An array of one element, which has been computed."""
+
+    def __init__(self, value: Value, shape: tuple[int, ...] = ()) -> None:
+        super().__init__(shape, value.dtype)
+        self._value, self.constant = value, value.op == "constant"
+
+    def at(self, position: Position) -> Value:
+        return self._value
+
+
+class Stored(Array):
+    """What a buffer holds now, in row-major order."""
+
+    cost = 1
+
+    def __init__(self, b: Builder, buffer: Buffer, shape: tuple[int, ...]) -> None:
+        super().__init__(shape, buffer.dtype)
+        self.buffer, self.reads, self.constant = buffer, {buffer: self}, buffer.table is not None
+        self._builder, self._since, self._known = b, b.block, dict(b.contents(buffer))
+
+    def at(self, position: Position) -> Value:
+        return self.element(flat(position, self.shape))
+
+    def element(self, index: Index) -> Value:
+        if isinstance(index, int) and index in self._known:
+            return self._known[index]
+        return self._builder.read(self.buffer, index, self, self._since)
+
+
+class Lazy(Array):
+    """Elements are computed on demand, and once only within a block."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        compute: Callable[[Position], Value],
+        sources: Sequence[Array],
+        cost: int,
+        aligned: bool = False,
+    ) -> None:
+        super().__init__(shape, dtype)
+        self._compute, self.cost = compute, cost
+        self._found: dict[Position, Value] = {}
+        self.depth = 1 + max((source.depth for source in sources), default=0)
+        self.constant = all(source.constant for source in sources)
+        self.masked = any(source.masked for source in sources)
+        for source in sources:
+            for buffer, held in source.reads.items():
+                self.reads[buffer] = held if aligned and self.reads.get(buffer, held) else None
+
+    def at(self, position: Position) -> Value:
+        value = self._found.get(position)
+        if value is None or not value.builder.is_visible(value):
+            value = self._found[position] = self._compute(position)
+        return value
+
+
+def held_in(b: Builder, buffer: Buffer, shape: tuple[int, ...]) -> Array:
+    return Single(b.load(buffer, 0), shape) if buffer.size == 1 else Stored(b, buffer, shape)
+
+
+def flat(position: Sequence[Index], shape: Sequence[int]) -> Index:
+    index: Index = 0
+    for i, n in zip(position, shape, strict=True):
+        index = index * n + i
+    return index
+
+
+def unflat(index: Index, shape: Sequence[int]) -> Position:
+    position: list[Index] = []
+    for n in reversed(shape[1:]):
+        index, i = divide(index, n)
+        position.append(i)
+    return (index, *reversed(position))[: len(shape)]
+
+
+def unrolled_axes(shape: Sequence[int], arrays: Sequence[Array]) -> int:
+    """How many of the last axes a nest over these arrays writes out."""
+    cost = max((array.cost for array in arrays), default=0) + len(arrays)
+    allowed = UNROLLED_COST * (MASKED_ALLOWANCE if any(array.masked for array in arrays) else 1)
+    for count, n in enumerate(reversed(shape)):
+        cost *= n
+        if n > 1 and (n > UNROLLED_LENGTH or cost > allowed):
+            return count
+    return len(shape)
+
+
+def nest(b: Builder, shape: Sequence[int], unrolled: int = 0) -> Iterator[Position]:
+    """Each position, in row-major order. The last `unrolled` axes are written out."""
+    if not shape:
+        yield ()
+    elif 0 not in shape:
+        for i in b.count(0, shape[0], len(shape) <= unrolled):
+            for rest in nest(b, shape[1:], unrolled):
+                yield (i, *rest)
+
+
+def by_shape(arrays: Iterable[Array]) -> Iterable[list[int]]:
+    groups = defaultdict(list)
+    for k, array in enumerate(arrays):
+        groups[array.shape].append(k)
+    return groups.values()
+
+
+def fill(b: Builder, buffers: Sequence[Buffer], arrays: Sequence[Array]) -> None:
+    """Write arrays of one shape in one nest. Each may read these buffers only at its own index."""
+    shape = arrays[0].shape
+    for position in nest(b, shape, unrolled_axes(shape, arrays)):
+        values, index = [array.at(position) for array in arrays], flat(position, shape)
+        for buffer, array, value in zip(buffers, arrays, values, strict=True):
+            held = array.reads.get(buffer)
+            if not (held and held.element(index) is value):
+                b.store(buffer, index, value)
+
+
+def store(b: Builder, arrays: Sequence[Array]) -> list[Array]:
+    """Arrays of one shape, computed now."""
+    if arrays[0].size == 1:
+        return [Single(array.only(), array.shape) for array in arrays]
+    buffers = [b.buffer(array.size, array.dtype) for array in arrays]
+    fill(b, buffers, arrays)
+    return [Stored(b, buffer, arrays[0].shape) for buffer in buffers]
+
+
+def assign(b: Builder, buffers: Sequence[Buffer], arrays: Sequence[Array]) -> None:
+    """Write each array to its buffer, as if all were read before any was written."""
+    moves = [
+        (buffer, array)
+        for buffer, array in zip(buffers, arrays, strict=True)
+        if not (isinstance(array, Stored) and array.buffer is buffer)
+    ]
+    shapes, ready = {buffer: array.shape for buffer, array in moves}, []
+    for group in by_shape(array for _, array in moves):
+        sources = [moves[k][1] for k in group]
+        in_the_way = any(
+            buffer in shapes and (not held or shapes[buffer] != source.shape)
+            for source in sources
+            for buffer, held in source.reads.items()
+        )
+        if in_the_way:
+            sources = _keeping_unchanged(b, [moves[k][0] for k in group], sources)
+        ready.append(([moves[k][0] for k in group], sources))
+    for targets, sources in ready:
+        fill(b, targets, sources)
+
+
+def _keeping_unchanged(b: Builder, targets: list[Buffer], arrays: list[Array]) -> list[Array]:
+    """The arrays, computed now. Elements that their targets hold already still need no store."""
+    copies = store(b, arrays)
+    for target, array, copy in zip(targets, arrays, copies, strict=True):
+        if array.reads.get(target):
+            copy.reads[target] = array.reads[target]
+    return copies

@@ -1,0 +1,72 @@
+"""Which arrays are stored, and which are computed element by element where they are used.
+
+An array is fused into its consumer if that computes each element at most once. So no arithmetic on
+real numbers is repeated, and every use of an element sees the same bits.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+from eluderjax.compiler.graph import Node, Region, Var, free_variables
+
+LAZY = ("constant", "iota", "map", "view", "reshape", "reduce")
+_REPEATED = "repeated"  # a use that may ask for an element many times
+_CHEAP = ("add", "sub", "and", "or", "not", "eq", "ne", "lt", "le", "gt", "ge", "convert")
+_CHEAP_DEPTH = 4
+
+
+def stored_nodes(region: Region) -> set[Node]:
+    """Each use is named by its loop nest, and by the views through which that nest looks."""
+    uses: dict[Var, set[Any]] = defaultdict(set)
+    for var in region.results:
+        uses[var].add(var.shape)
+    stored = set()
+    for node in reversed(region.nodes):
+        for var in free_variables(node):
+            uses[var].add(_REPEATED)
+        own = set().union(*(uses[out] for out in node.outs))
+        if node.op not in LAZY or node.regions or node.outs[0].size == 1:
+            stored.add(node)
+        elif (len(own) > 1 or _REPEATED in own) and not _is_free(node, _CHEAP_DEPTH):
+            stored.add(node)
+        own = {node} if node in stored else own
+        for position, var in enumerate(node.args):
+            uses[var] |= _passed_on(node, position, own)
+    return stored
+
+
+def _passed_on(node: Node, position: int, own: set[Any]) -> set[Any]:
+    arg = node.args[position]
+    if node.op == "map" or (node.op == "view" and position):
+        return own
+    if node.op == "call" or (node.op == "view" and _repeats(node)):
+        return {_REPEATED}
+    if node.op == "scatter" and not position:
+        return {(node, "target")}
+    return {use if use == _REPEATED else (use, node, arg.shape) for use in own}
+
+
+def _repeats(view: Node) -> bool:
+    out, source = view.outs[0], view.args[0]
+    if len(view.args) > 1:
+        return out.size > source.size
+    followed = {axis.follows for axis in view.attr}
+    return any(n > 1 and k not in followed for k, n in enumerate(out.shape))
+
+
+def _is_free(node: Node, depth: int) -> bool:
+    """Whether computing an element again is as cheap as loading it."""
+    if node.op in ("constant", "iota", "reshape") or (node.op == "view" and len(node.args) == 1):
+        return True
+    cheap = node.op == "map" and node.attr[0] in _CHEAP
+    return cheap and depth > 0 and all(_is_position(arg, depth - 1) for arg in node.args)
+
+
+def _is_position(var: Var, depth: int) -> bool:
+    """Whether it is a cheap function of its own indices and of scalars, as a mask is."""
+    node = var.node
+    if var.size == 1 or (node and node.op == "iota"):
+        return True
+    if node and node.op == "view" and len(node.args) == 1:
+        return _is_position(node.args[0], depth)
+    return node is not None and node.op == "map" and _is_free(node, depth)

@@ -1,0 +1,241 @@
+"""The elementary functions, from arithmetic that every vector unit has.
+
+As in XLA on a CPU, a subnormal number counts as zero. `tests/test_compiler_maths.py` holds the
+error of each function in ulps.
+"""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from eluderjax.compiler.polynomials import approximate
+from eluderjax.compiler.scalar import F32, F64, I32, I64, Value
+
+PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459")
+LN2 = Fraction("0.69314718055994530941723212145817656807550013436")
+LARGE_ANGLE = 1e5  # beyond it, three parts of π/2 are too few, and the C library takes over
+
+
+def integer_bits(x: Value) -> Value:
+    return x.bits_as(I32 if x.dtype == F32 else I64)
+
+
+def library(name: str, *args: Value) -> Value:
+    """A function of the C library, which is called for one lane after another."""
+    return args[0].builder.op(name, *args)
+
+
+def clip(x: Value, low: float, high: float) -> Value:
+    """NaN stays NaN."""
+    x = (x < low).where(low, x)
+    return (x > high).where(high, x)
+
+
+def _parts(number: Fraction, dtype: np.dtype, count: int) -> list[float]:
+    parts: list[float] = []
+    for _ in range(count):
+        parts.append(float(dtype.type(float(number - sum(map(Fraction, parts))))))
+    return parts
+
+
+def _nearest_multiple(x: Value, unit: Fraction, parts: int) -> tuple[Value, Value]:
+    """n and r with x = n · unit + r. Only the low bits of n are right."""
+    magic = 1.5 * 2.0 ** np.finfo(x.dtype).nmant  # adding it leaves no bits for a fraction
+    shifted = x.fma(float(1 / unit), magic)
+    for part in _parts(unit, x.dtype, parts):
+        x = (shifted - magic).fma(-part, x)
+    return integer_bits(shifted), x
+
+
+def _exp_tail(r: float) -> float:
+    return sum(r**k / math.factorial(k + 2) for k in reversed(range(20)))
+
+
+def _small_expm1(r: Value) -> Value:
+    return (r * r).fma(approximate(_exp_tail, -0.35, 0.35, r), r)
+
+
+def _times_power_of_two(x: Value, n: Value) -> Value:
+    return (integer_bits(x) + (n << np.finfo(x.dtype).nmant)).bits_as(x.dtype)
+
+
+def _log_range(dtype: np.dtype) -> tuple[float, float]:
+    """The x whose exponentials are normal numbers."""
+    ends = (dtype.type(math.log(end)) for end in (np.finfo(dtype).tiny, np.finfo(dtype).max))
+    low, high = (float(np.nextafter(end, dtype.type(0))) for end in ends)
+    return low, high
+
+
+def exp(x: Value) -> Value:
+    n, r = _nearest_multiple(x, LN2, 2)
+    low, high = _log_range(x.dtype)
+    result = (x <= high).where(_times_power_of_two(_small_expm1(r) + 1, n), x + math.inf)
+    return (x < low).where(0, result)
+
+
+def exp2(x: Value) -> Value:
+    n, r = _nearest_multiple(x, Fraction(1), 1)
+    result = _times_power_of_two(_small_expm1(r * float(LN2)) + 1, n)
+    result = (x < np.finfo(x.dtype).maxexp).where(result, x + math.inf)
+    return (x < np.finfo(x.dtype).minexp).where(0, result)
+
+
+def _half_expm1(x: Value) -> Value:
+    """(eˣ − 1) / 2, for x from −40 to where eˣ overflows."""
+    n, r = _nearest_multiple(x, LN2, 2)
+    half = _times_power_of_two(x.like(0.5), n)
+    return half.fma(_small_expm1(r), half - 0.5)
+
+
+def expm1(x: Value) -> Value:
+    result = 2 * _half_expm1((x < -40).where(-40, x))
+    result = (x <= _log_range(x.dtype)[1]).where(result, x + math.inf)
+    return (abs(x) < 1e-20).where(x, result)
+
+
+def tanh(x: Value) -> Value:
+    half = _half_expm1(2 * (abs(x) > 20).where(20, abs(x)))
+    return (half / (half + 1)).copysign(x)
+
+
+def logistic(x: Value) -> Value:
+    return 1 / (1 + exp(-x))
+
+
+def cosh(x: Value) -> Value:
+    root = exp(abs(x) / 2)  # so that the result overflows no sooner than it must
+    return (root / 2).fma(root, 0.5 / root / root)
+
+
+def sinh(x: Value) -> Value:
+    rise = expm1(abs(x))
+    return (abs(x) < 20).where((rise + rise / (rise + 1)) / 2, cosh(x)).copysign(x)
+
+
+def _log_tail(f: float) -> float:
+    return sum((-f) ** k / -(k + 2) for k in reversed(range(50)))
+
+
+def _split_log(x: Value) -> tuple[Value, Value, Value]:
+    """e, f and t with ln x = e · ln 2 + f + t, for a positive normal number."""
+    digits = np.finfo(x.dtype).nmant
+    exponent = (integer_bits(x) - integer_bits(x.like(math.sqrt(0.5)))) >> digits
+    f = (integer_bits(x) - (exponent << digits)).bits_as(x.dtype) - 1
+    return exponent.to(I32).to(x.dtype), f, f * f * approximate(_log_tail, -0.293, 0.415, f)
+
+
+def _with_edges_of_log(x: Value, result: Value) -> Value:
+    tiny = np.finfo(x.dtype).tiny
+    result = (x < tiny).where(-math.inf, (x < math.inf).where(result, x))
+    return (x <= -tiny).where(math.nan, result)
+
+
+def log(x: Value) -> Value:
+    exponent, f, tail = _split_log(x)
+    high, low = _parts(LN2, x.dtype, 2)
+    return _with_edges_of_log(x, exponent.fma(high, f + exponent.fma(low, tail)))
+
+
+def log2(x: Value) -> Value:
+    exponent, f, tail = _split_log(x)
+    return _with_edges_of_log(x, (f + tail).fma(float(1 / LN2), exponent))
+
+
+def log1p(x: Value) -> Value:
+    rounded = 1 + x
+    lost = ((rounded > 0) & (rounded < 1e30)).where((x - (rounded - 1)) / rounded, 0)
+    return rounded.eq(1).where(x, log(rounded) + lost)
+
+
+def asinh(x: Value) -> Value:
+    a = abs(x)
+    moderate = log1p(a + a * a / (1 + a.fma(a, 1).sqrt()))
+    return (a < 1e9).where(moderate, log(a) + float(LN2)).copysign(x)
+
+
+def acosh(x: Value) -> Value:
+    moderate = log1p((x - 1) + ((x - 1) * (x + 1)).sqrt())
+    return (x < 1).where(math.nan, (x < 1e9).where(moderate, log(x) + float(LN2)))
+
+
+def atanh(x: Value) -> Value:
+    return (log1p(2 * abs(x) / (1 - abs(x))) / 2).copysign((abs(x) > 1).where(math.nan, x))
+
+
+def power(x: Value, y: Value) -> Value:
+    if x.dtype == F64:  # no wider type can hold y · ln x
+        return library("pow", x, y)
+    magnitude = exp(y.to(F64) * log(abs(x).to(F64))).to(F32)
+    magnitude = (y.eq(0) | x.eq(1) | x.eq(-1) & abs(y).eq(math.inf)).where(1, magnitude)
+    whole = y.unary("floor").eq(y)
+    odd = whole & (y / 2).unary("floor").ne(y / 2)
+    undefined = (x < 0) & (x > -math.inf) & ~whole
+    return undefined.where(math.nan, odd.where(magnitude.copysign(x), magnitude))
+
+
+def cbrt(x: Value) -> Value:
+    guess = exp(log(abs(x)) / 3)
+    better = guess + (abs(x) / guess / guess - guess) / 3
+    return ((guess > 0) & (guess < math.inf)).where(better, guess).copysign(x)
+
+
+def _sine_tail(square: float) -> float:
+    return sum(-((-square) ** k) / math.factorial(2 * k + 3) for k in reversed(range(12)))
+
+
+def _cosine_tail(square: float) -> float:
+    return sum(-((-square) ** k) / math.factorial(2 * k + 2) for k in reversed(range(12)))
+
+
+def _sine_in_quadrant(quadrant: Value, r: Value) -> Value:
+    """sin(quadrant · π/2 + r), for |r| up to about π/4."""
+    square = r * r
+    sine = r * square.fma(approximate(_sine_tail, 0, 0.64, square), 1)
+    cosine = square.fma(approximate(_cosine_tail, 0, 0.64, square), 1)
+    result = (quadrant & 1).eq(0).where(sine, cosine)
+    return (quadrant & 2).eq(0).where(result, -result)
+
+
+def _sine(x: Value, quarter_turns: int, name: str) -> Value:
+    quadrant, r = _nearest_multiple(x, PI / 2, 3)
+    result = x.builder.variable(_sine_in_quadrant(quadrant + quarter_turns, x.eq(0).where(x, r)))
+    with x.builder.when(abs(x) > LARGE_ANGLE):
+        result.value = library(name, x)
+    return result.value
+
+
+def sin(x: Value) -> Value:
+    return _sine(x, 0, "sin")
+
+
+def cos(x: Value) -> Value:
+    return _sine(x, 1, "cos")
+
+
+def sin_pi(x: Value, quarter_turns: int = 0) -> Value:
+    """sin(πx), or with one quarter turn, cos(πx)."""
+    x = (x / 2).unary("roundeven").fma(-2, x)
+    quadrant, r = _nearest_multiple(x, Fraction(1, 2), 1)
+    return _sine_in_quadrant(quadrant + quarter_turns, r * math.pi)
+
+
+def _atan_ratio(square: float) -> float:
+    return math.atan(math.sqrt(square)) / math.sqrt(square) if square > 0 else 1.0
+
+
+def atan2(y: Value, x: Value) -> Value:
+    steep = abs(y) > abs(x)
+    less, more = steep.where(abs(x), abs(y)), steep.where(abs(y), abs(x))
+    ratio = less.eq(more).where(less.ne(0).to(x.dtype), less / more)
+    angle = ratio * approximate(_atan_ratio, 0, 1, ratio * ratio)
+    angle = steep.where(math.pi / 2 - angle, angle)
+    return (integer_bits(x) < 0).where(math.pi - angle, angle).copysign(y)
+
+
+def asin(x: Value) -> Value:
+    return atan2(x, ((1 - x) * (1 + x)).sqrt())
+
+
+def acos(x: Value) -> Value:
+    return atan2(((1 - x) * (1 + x)).sqrt(), x)

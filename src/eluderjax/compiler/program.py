@@ -1,0 +1,92 @@
+"""A function of one instance, traced, compiled and called on a batch of instances."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from eluderjax.compiler import cache, llvm, loops, target
+from eluderjax.compiler.schedule import schedule
+from eluderjax.compiler.simplify import simplify
+from eluderjax.compiler.storage import ALIGNMENT
+from eluderjax.compiler.trace import to_graph
+
+_ADDRESS, _COUNT = ctypes.c_void_p, ctypes.c_int64
+_SIGNATURE = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, _COUNT, _COUNT, _ADDRESS)
+_LINKED: dict[str, tuple[cache.Code, Any]] = {}
+_LINKING = threading.Lock()
+
+
+class Program:
+    """Making one traces the function, and raises `Unsupported` if it cannot be compiled.
+
+    Args:
+        function: it takes arrays, and returns a pytree of arrays.
+        shapes: the shape and type of each argument, for one instance.
+        batched: whether each argument will have a row for each instance.
+        lanes: instances in a vector. It changes no result, and by default suits the processor.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        shapes: Sequence[Any],
+        batched: Sequence[bool],
+        lanes: int | None = None,
+    ) -> None:
+        # JAX would keep the trace of a function that it knows, though a global may have changed.
+        traced = jax.jit(lambda *args: function(*args)).trace(*shapes)
+        self.results = traced.out_info  # the shapes for one instance
+        self.graph = to_graph(traced.lojax.jaxpr)
+        self._captured = [np.ascontiguousarray(array) for array in self.graph.captured]
+        self._batched = (*batched, *(False for _ in self._captured))
+        self._types = [var.type for var in self.graph.root.results]
+        self._lanes = lanes
+        simplify(self.graph)
+
+    def module(self, processor: target.Target) -> llvm.Module:
+        routine = schedule(self.graph, self._batched)
+        loops.tidy(routine)
+        return llvm.render(routine, processor, self._lanes)
+
+    def compile(self) -> None:
+        processor = target.host()
+        name = cache.name_of(str(self.graph), self._batched, self._lanes, processor)
+        with _LINKING:
+            if name not in _LINKED:
+                if not (code := cache.read(name)):
+                    text, lanes, scratch_bytes = self.module(processor)
+                    cache.write(
+                        name, code := cache.Code(lanes, scratch_bytes, processor.build(text))
+                    )
+                _LINKED[name] = code, target.load(code.machine_code, name)
+        (self.lanes, self.scratch_bytes, _), library = _LINKED[name]
+        self._run = _SIGNATURE(library[target.ENTRY])
+
+    def blank_results(self, count: int) -> list[np.ndarray]:
+        return [np.empty((count, *shape), dtype) for shape, dtype in self._types]
+
+    def run(
+        self,
+        args: Sequence[np.ndarray],
+        results: Sequence[np.ndarray],
+        instances: range,
+        stop: ctypes.c_bool,
+    ) -> None:
+        """Fill these rows of the results, without the GIL. Setting `stop` abandons them.
+
+        The arguments are arrays as `trace.plain` gives them.
+        """
+        arrays = [np.require(array, requirements="CA") for array in (*args, *self._captured)]
+        for array, var, batched in zip(arrays, self.graph.root.params, self._batched, strict=True):
+            enough = not batched or len(array) >= instances.stop
+            if not enough or (array.shape[batched:], array.dtype) != var.type:
+                raise TypeError(f"compiled for {var.type}, but given {array.shape, array.dtype}.")
+        pointers = np.array([array.ctypes.data for array in (*arrays, *results)], np.uintp)
+        scratch = np.empty(self.scratch_bytes + ALIGNMENT, np.uint8)
+        aligned = -(-scratch.ctypes.data // ALIGNMENT) * ALIGNMENT
+        flag = ctypes.addressof(stop)
+        self._run(pointers.ctypes.data, aligned, instances.start, instances.stop, flag)

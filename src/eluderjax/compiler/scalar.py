@@ -1,0 +1,228 @@
+"""The program of one instance: scalar operations, buffers, loops and branches.
+
+All that changes is held in buffers, so a `Value` is defined once and is used only in its own block
+and the blocks inside it. Nothing here knows of lanes or of a processor.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from eluderjax.compiler.builder import Builder
+
+BOOL, I32, I64, U32, U64, F32, F64 = map(np.dtype, ("?", "i4", "i8", "u4", "u8", "f4", "f8"))
+
+
+def _binary(op: str, swapped: bool = False) -> Any:
+    def method(self: Value, other: Any) -> Value:
+        return self.builder.op(op, *((other, self) if swapped else (self, other)))
+
+    return method
+
+
+class Value:
+    """A scalar. Operators make further values, but `==` compares identity: use `eq` and `ne`.
+
+    `low` and `high` bound an integer in every lane, whether or not that lane is active.
+    """
+
+    __slots__ = ("args", "attr", "block", "builder", "dtype", "high", "low", "number", "op")
+    __array_ufunc__ = None
+    low: int
+    high: int
+
+    def __init__(
+        self, builder: Builder, block: Block, op: str, args: tuple, dtype: np.dtype, attr: Any
+    ) -> None:
+        self.builder, self.block, self.number = builder, block, next(builder.numbers)
+        self.op, self.args, self.dtype, self.attr = op, args, dtype, attr
+
+    __add__, __radd__ = _binary("add"), _binary("add", True)
+    __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
+    __mul__, __rmul__ = _binary("mul"), _binary("mul", True)
+    __truediv__, __rtruediv__ = _binary("div"), _binary("div", True)
+    __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
+    __lshift__, __rshift__ = _binary("shl"), _binary("shr")  # `shr` keeps a signed number's sign
+    __lt__, __gt__ = _binary("lt"), _binary("lt", True)
+    __le__, __ge__ = _binary("le"), _binary("le", True)
+    eq, ne, min, max = _binary("eq"), _binary("ne"), _binary("min"), _binary("max")
+    rem, copysign = _binary("rem"), _binary("copysign")
+
+    def __neg__(self) -> Value:
+        return self.builder.op("neg", self) if self.dtype.kind == "f" else 0 - self
+
+    def __abs__(self) -> Value:
+        return self.builder.op("abs", self) if self.dtype.kind == "f" else self.max(-self)
+
+    def __invert__(self) -> Value:
+        return self ^ ~self.dtype.type(0)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a value is not known until the program runs.")
+
+    def fma(self, factor: Any, term: Any) -> Value:
+        """self · factor + term, rounded once."""
+        return self.builder.op("fma", self, factor, term)
+
+    def unary(self, op: str) -> Value:
+        return self.builder.op(op, self)
+
+    def sqrt(self) -> Value:
+        return self.unary("sqrt")
+
+    def isnan(self) -> Value:
+        return self.ne(self)
+
+    def where(self, chosen: Any, otherwise: Any) -> Value:
+        return self.builder.op("select", self, chosen, otherwise)
+
+    def to(self, dtype: np.dtype) -> Value:
+        """The same number in another type. A real number must fit an integer type."""
+        return self if dtype == self.dtype else self.builder.op("convert", self, attr=dtype)
+
+    def bits_as(self, dtype: np.dtype) -> Value:
+        return self if dtype == self.dtype else self.builder.op("bitcast", self, attr=dtype)
+
+    def like(self, number: Any) -> Value:
+        return self.builder.constant(number, self.dtype)
+
+    def __repr__(self) -> str:
+        return str(self.attr) if self.op == "constant" else f"v{self.number}"
+
+
+Index = int | Value
+
+
+class Address(NamedTuple):
+    """offset + Σ stride · value, in elements. It lies inside its buffer in every lane."""
+
+    terms: tuple[tuple[Value, int], ...]
+    offset: int
+
+    def __repr__(self) -> str:
+        return " + ".join([*(f"{n}*{value}" for value, n in self.terms), str(self.offset)])
+
+
+@dataclass(eq=False, repr=False)
+class Buffer:
+    """A flat array. Its contents are undefined each time that `block` is entered."""
+
+    number: int
+    size: int
+    dtype: np.dtype
+    block: Block
+    argument: int | None = None  # which of the caller's arrays it is
+    batched: bool = False  # whether that array has a row for each instance
+    table: np.ndarray | None = None  # its contents, if they are constant
+
+    def __repr__(self) -> str:
+        return f"b{self.number}"
+
+
+@dataclass(eq=False, repr=False)
+class Block:
+    parent: Block | None = None
+    repeats: bool = False  # whether it is the body of a loop
+    statements: list[Statement] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.depth: int = self.parent.depth + 1 if self.parent else 0
+
+
+@dataclass(eq=False)
+class Store:
+    buffer: Buffer
+    address: Address
+    value: Value
+
+
+@dataclass(eq=False)
+class For:
+    """Runs the body for each counter in [start, stop). All instances share those bounds."""
+
+    counter: Value
+    start: Value
+    stop: Value
+    body: Block
+
+
+@dataclass(eq=False)
+class If:
+    condition: Value
+    body: Block
+
+
+@dataclass(eq=False)
+class While:
+    """Runs `test`, which defines the condition, before each pass through the body."""
+
+    test: Block
+    condition: Value
+    body: Block
+
+
+Statement = Value | Store | For | If | While
+
+
+def blocks_of(statement: Statement) -> tuple[Block, ...]:
+    if isinstance(statement, While):
+        return statement.test, statement.body
+    return (statement.body,) if isinstance(statement, For | If) else ()
+
+
+def operands(statement: Statement) -> tuple[Value, ...]:
+    if isinstance(statement, Value):
+        if statement.op == "load":
+            return tuple(value for value, _ in statement.attr[1].terms)
+        return statement.args
+    if isinstance(statement, Store):
+        return statement.value, *(value for value, _ in statement.address.terms)
+    if isinstance(statement, For):
+        return statement.start, statement.stop
+    return (statement.condition,)
+
+
+def access(statement: Statement) -> tuple[Buffer, Address] | None:
+    """What a load reads or a store writes."""
+    if isinstance(statement, Store):
+        return statement.buffer, statement.address
+    return statement.attr if isinstance(statement, Value) and statement.op == "load" else None
+
+
+def walk(statements: list[Statement]) -> Iterator[Statement]:
+    """Each statement, followed by those inside it."""
+    for statement in statements:
+        yield statement
+        if not isinstance(statement, Value):
+            for block in blocks_of(statement):
+                yield from walk(block.statements)
+
+
+@dataclass
+class Routine:
+    body: Block
+
+    def __str__(self) -> str:
+        return "\n".join(_lines(self.body))
+
+
+def _lines(block: Block) -> Iterator[str]:
+    for s in block.statements:
+        if isinstance(s, Value):
+            text = "{}[{}]".format(*s.attr) if s.op == "load" else f"{s.op}{list(s.args)}"
+            yield f"{s}: {s.dtype} = {text}"
+        elif isinstance(s, Store):
+            yield f"{s.buffer}[{s.address}] = {s.value}"
+        else:
+            if isinstance(s, For):
+                yield f"for {s.counter} in range({s.start}, {s.stop}):"
+            else:
+                yield f"{type(s).__name__.lower()} {s.condition}:"
+            inside = itertools.chain.from_iterable(map(_lines, blocks_of(s)))
+            yield from (f"    {line}" for line in inside)

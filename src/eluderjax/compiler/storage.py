@@ -1,0 +1,64 @@
+"""Where each buffer lives: in registers, or in scratch memory that buffers share in turn."""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from eluderjax.compiler.scalar import Block, Buffer, If, Routine, access, blocks_of
+
+MOST_IN_REGISTERS = 16  # elements of one buffer
+ALIGNMENT = 64  # bytes
+
+
+class Storage(NamedTuple):
+    registers: list[Buffer]
+    offsets: dict[Buffer, int]  # in bytes, from the start of the scratch memory
+    size: int
+
+
+def plan(routine: Routine, element_bytes: Callable[[Buffer], int]) -> Storage:
+    spans, indexed = _lifetimes(routine)
+    registers = [b for b in spans if b.size <= MOST_IN_REGISTERS and b not in indexed]
+    offsets, size = {}, 0
+    held: list[tuple[int, int, int]] = []  # the first byte, the end, and the last use
+    for buffer in sorted(spans.keys() - registers, key=lambda b: (spans[b], b.number)):
+        first, last = spans[buffer]
+        held = sorted(entry for entry in held if entry[2] >= first)
+        start, needed = 0, -(-buffer.size * element_bytes(buffer) // ALIGNMENT) * ALIGNMENT
+        for begins, ends, _ in held:
+            if begins - start >= needed:
+                break
+            start = ends
+        held.append((start, start + needed, last))
+        offsets[buffer], size = start, max(size, start + needed)
+    return Storage(registers, offsets, size)
+
+
+def _lifetimes(routine: Routine) -> tuple[dict[Buffer, tuple[int, int]], set[Buffer]]:
+    """When each scratch buffer is first and last used, and those with a computed address."""
+    spans: dict[Buffer, tuple[int, int]] = {}
+    indexed, clock = set(), itertools.count()
+
+    def use(buffer: Buffer, time: int) -> None:
+        first, last = spans.get(buffer, (time, time))
+        spans[buffer] = min(first, time), max(last, time)
+
+    def visit(block: Block) -> list[Buffer]:
+        used: dict[Buffer, None] = {}
+        for statement in block.statements:
+            now = next(clock)
+            if touched := access(statement):
+                if touched[0].argument is None and touched[0].table is None:
+                    used[touched[0]] = use(touched[0], now)  # type: ignore[func-returns-value]
+                    indexed.update(touched[:1] if touched[1].terms else ())
+                continue
+            inside = [buffer for inner in blocks_of(statement) for buffer in visit(inner)]
+            used.update(dict.fromkeys(inside))
+            if not isinstance(statement, If):  # the next pass may read what this one wrote
+                end = next(clock)
+                for buffer, time in itertools.product(inside, (now, end)):
+                    use(buffer, time)
+        return [buffer for buffer in used if buffer.block.depth < block.depth]
+
+    visit(routine.body)
+    return spans, indexed
