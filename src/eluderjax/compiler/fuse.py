@@ -12,7 +12,7 @@ import numpy as np
 
 from eluderjax.compiler.graph import Unsupported
 from eluderjax.compiler.program import Program
-from eluderjax.compiler.trace import is_key, plain
+from eluderjax.compiler.trace import is_key, plain_like
 from eluderjax.cores import core_count
 from eluderjax.errors import InputError
 
@@ -111,7 +111,7 @@ def _count(leaves: Sequence[Any], axes: Sequence[int | None]) -> int:
 def _prepared(leaf: Any, axis: int | None) -> tuple[jax.ShapeDtypeStruct, np.ndarray]:
     """An argument's shape for one instance, and its numbers with the instances first."""
     kind = jax.typeof(leaf)
-    array = plain(leaf) if is_key(kind) else np.asarray(leaf, kind.dtype)
+    array = plain_like(leaf, kind)
     array = np.require(array if axis is None else np.moveaxis(array, axis, 0), requirements="CA")
     shape = array.shape[axis is not None :]
     return jax.ShapeDtypeStruct(shape, kind.dtype, weak_type=kind.weak_type), array

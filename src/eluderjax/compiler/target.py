@@ -32,6 +32,10 @@ class Target(NamedTuple):
     features: str
 
     @property
+    def description(self) -> str:
+        return f"cpu ({self.cpu})"
+
+    @property
     def vector_bytes(self) -> int:
         """Narrower registers are used in pairs, which hides the wait for each result."""
         return 64 if "+avx512f" in self.features.split(",") else 32

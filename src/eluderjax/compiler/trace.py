@@ -71,6 +71,11 @@ def plain(value: Any) -> np.ndarray:
     return np.asarray(value)
 
 
+def plain_like(value: Any, aval: Any) -> np.ndarray:
+    """The same, in the type that JAX gives the value, and laid out row by row."""
+    return np.require(plain(value), None if is_key(aval) else aval.dtype, "CA")
+
+
 class _Reader:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

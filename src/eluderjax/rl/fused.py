@@ -19,7 +19,7 @@ from eluderjax.rl.agents import priors, psrl
 from eluderjax.rl.mdps.base import MDP, noiseless
 from eluderjax.simulation import episode
 from eluderjax.simulation.boxes import box, unbox
-from eluderjax.simulation.jax_path import precision
+from eluderjax.simulation.stretch_player import precision
 
 _NOISES = {
     classes.GaussianNoise: episodes.GAUSSIAN,

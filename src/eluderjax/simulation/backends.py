@@ -11,7 +11,8 @@ from eluderjax.kernels.gpu import variant
 from eluderjax.kernels.player import Player
 from eluderjax.simulation import gpu_check
 from eluderjax.simulation.episode import is_episodic
-from eluderjax.simulation.jax_path import JaxPlayer, Programs, devices, precision
+from eluderjax.simulation.jax_path import JaxPlayer, devices
+from eluderjax.simulation.stretch_player import Programs, precision
 
 BACKENDS = ("auto", "jax", "fused")
 
@@ -29,6 +30,10 @@ class Backends:
 
     def player(self, env: Any, agent: Any, records: Mapping[str, Any]) -> Player:
         common = (agent, self._seed, self._checkpoints, records, self._dtype)
+        if self._backend == "fused":
+            from eluderjax.simulation.fused_path import FusedPlayer
+
+            return FusedPlayer(env, *common, self._programs)
         if episodic := is_episodic(env):
             obstacle = env._obstacle(agent, records)
         else:

@@ -20,7 +20,8 @@ from eluderjax.kernels.gpu.variant import Variant
 from eluderjax.kernels.player import Outcome
 from eluderjax.piece import Piece
 from eluderjax.protocols import Observation, Offer, Problem
-from eluderjax.simulation.jax_path import JaxPlayer, precision
+from eluderjax.simulation.jax_path import JaxPlayer
+from eluderjax.simulation.stretch_player import precision
 
 SEED, INSTANCES, ROUNDS = 0, 32, REFRESH_ROUNDS + 8
 NEAR = 1e-4  # a score this near the best, as a share of the largest in size, is a near-tie

@@ -1,4 +1,4 @@
-"""The programs of the JAX path: `vmap` over a block of instances, for a stretch of rounds."""
+"""A stretch of rounds: for one instance, and under `vmap` for a block of them."""
 
 import functools
 from typing import Any
@@ -34,52 +34,62 @@ def survey(pieces: Any, horizon: int) -> tuple:
 @functools.lru_cache(maxsize=64)
 def stretch(horizon: int, mesh: Mesh | None) -> Any:
     """`_stretch` under `jit`. On a mesh, each device plays a block of its own."""
-    play = functools.partial(_stretch, horizon=horizon)
+    block = functools.partial(_stretch, horizon=horizon)
     if mesh is None:
-        return jax.jit(play)
+        return jax.jit(block)
     split = PartitionSpec(*mesh.axis_names)
     specs = (WHOLE, WHOLE, split, split, WHOLE, WHOLE)
-    return jax.jit(jax.shard_map(play, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False))
+    return jax.jit(
+        jax.shard_map(block, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
+    )
 
 
-def _stretch(
+def _stretch(pieces: Any, *arguments: Any, horizon: int) -> Any:
+    one = functools.partial(play, pieces, horizon=horizon, sparse=False)
+    return jax.vmap(one, (None, 0, 0, None, None))(*arguments)
+
+
+def play(
     pieces: Any,
     seed: Array,
-    instances: Array,
+    instance: Array,
     carry: Carry,
     rounds: Array,
     ends: Array,
+    *,
     horizon: int,
+    sparse: bool,
 ) -> Any:
     """Play the rounds after `rounds[0]` up to `rounds[1]`; slot i gets the values of `ends[i]`.
 
     `rounds[2]` repeats the horizon. So unless the agent reads that, all horizons give one program,
-    which JAX's disk cache then holds.
+    which the disk cache then holds. If `sparse`, a branch skips the records between checkpoints.
+    XLA would copy every slot at that branch.
     """
     env, agent, records = unbox(pieces)
+    game = Episode(env, agent, random.Key(seed, instance), horizon, records)
 
-    def play(instance: Array, carry: Carry) -> tuple:
-        game = Episode(env, agent, random.Key(seed, instance), horizon, records)
+    def step(t: Array, loop: tuple) -> tuple:
+        carry, slots, slot = loop
+        carry, values = game.step(carry, t)
+        due = t == jax.lax.dynamic_index_in_dim(ends, slot, keepdims=False)
 
-        def step(t: Array, loop: tuple) -> tuple:
-            carry, slots, slot = loop
-            carry, values = game.step(carry, t)
-            slots = jax.tree.map(
+        def written() -> Any:
+            return jax.tree.map(
                 lambda column, value: jax.lax.dynamic_update_index_in_dim(column, value, slot, 0),
                 slots,
                 (carry.totals[0], values),
             )
-            return carry, slots, slot + (t == ends[slot]).astype(jnp.int32)
 
-        carry = jax.lax.cond(rounds[0] == 0, lambda: game.start, lambda: carry)
-        slots = jax.tree.map(
-            lambda value: jnp.zeros((len(ends), *value.shape), value.dtype),
-            (carry.totals[0], game.record_shapes),
-        )
-        loop = jax.lax.fori_loop(rounds[0] + 1, rounds[1] + 1, step, (carry, slots, jnp.int32(0)))
-        shapes = jax.eval_shape(game.diagnostics, loop[0])
-        blank = jax.tree.map(lambda value: jnp.zeros(value.shape, value.dtype), shapes)
-        last = rounds[1] == rounds[2]
-        return *loop[:2], jax.lax.cond(last, game.diagnostics, lambda _: blank, loop[0])
+        filled = jax.lax.cond(due, written, lambda: slots) if sparse else written()
+        return carry, filled, slot + due.astype(jnp.int32)
 
-    return jax.vmap(play)(instances, carry)
+    carry = jax.lax.cond(rounds[0] == 0, lambda: game.start, lambda: carry)
+    slots = jax.tree.map(
+        lambda value: jnp.zeros((len(ends), *value.shape), value.dtype),
+        (carry.totals[0], game.record_shapes),
+    )
+    loop = jax.lax.fori_loop(rounds[0] + 1, rounds[1] + 1, step, (carry, slots, jnp.int32(0)))
+    diagnose = jax.jit(game.diagnostics)
+    blank = jax.tree.map(jnp.zeros_like, diagnose.eval_shape(loop[0]))
+    return *loop[:2], jax.lax.cond(rounds[1] == rounds[2], diagnose, lambda _: blank, loop[0])

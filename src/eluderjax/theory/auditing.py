@@ -10,7 +10,7 @@ from eluderjax import checks
 from eluderjax.errors import InputError, unknown
 from eluderjax.simulation import episode
 from eluderjax.simulation.describe import versions
-from eluderjax.simulation.jax_path import precision
+from eluderjax.simulation.stretch_player import precision
 from eluderjax.simulation.job import named_agents
 from eluderjax.theory import words
 from eluderjax.theory.case import Case

@@ -15,7 +15,8 @@ from eluderjax import classes, random
 from eluderjax.cores import core_count
 from eluderjax.simulation import episode, memory
 from eluderjax.simulation.boxes import box, unbox
-from eluderjax.simulation.jax_path import JaxPlayer, Programs, precision
+from eluderjax.simulation.jax_path import JaxPlayer
+from eluderjax.simulation.stretch_player import Programs, precision
 from eluderjax.simulation.progress import bar
 from eluderjax.simulation.workers import POLL_SECONDS
 from eluderjax.theory.catalogue import RESULTS, SAMPLING, STEPS

@@ -1,0 +1,98 @@
+"""The fused back end on a CPU: `stretch.play`, through the compiler."""
+
+import copy
+import ctypes
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from eluderjax.compiler import target
+from eluderjax.compiler.program import Program
+from eluderjax.compiler.trace import plain_like, type_of
+from eluderjax.simulation import stretch
+from eluderjax.simulation.memory import tree_bytes
+from eluderjax.simulation.stretch_player import Programs, StretchPlayer, precision
+
+BLOCK_BYTES = 2**28  # a vector of larger instances has fewer lanes
+CALL_BYTES = 2**22  # of the carries and slots that one call passes
+_IN_AXES = (False, False, True, True, False, False)  # which arguments of `stretch.play` are batched
+
+
+class FusedPlayer(StretchPlayer):
+    """A `kernels.player.Player`. Making one raises `Unsupported` if the run cannot be compiled."""
+
+    backend = "fused"
+    workers = None
+
+    def __init__(
+        self,
+        env: Any,
+        agent: Any,
+        seed: int,
+        checkpoints: np.ndarray,
+        records: Mapping[str, Any],
+        dtype: str,
+        programs: Programs | None = None,
+    ) -> None:
+        super().__init__(env, agent, seed, checkpoints, records, dtype, programs)
+        self.device, self._stop = target.host().description, ctypes.c_bool()
+        lanes = target.host().vector_bytes // np.dtype(dtype).itemsize
+        self._trace(self._fitting(lanes, BLOCK_BYTES))
+        with precision(dtype):
+            self._settings = [plain_like(x, jax.typeof(x)) for x in jax.tree.leaves(self._pieces)]
+
+    def halved(self) -> "FusedPlayer":
+        """The same player with half the lanes, yet to be compiled."""
+        other = copy.copy(self)
+        other._steps = 0
+        other._trace(self.block_size // 2)
+        return other
+
+    def compile(self) -> None:
+        self._program.compile()
+
+    def stop(self) -> None:
+        super().stop()
+        self._stop.value = True
+
+    def _trace(self, lanes: int) -> None:
+        self.block_size = self.span = lanes
+        passed = 2 * tree_bytes(self._carry) + self._slots * (8 + tree_bytes(self.records))
+        self._width = max(CALL_BYTES // (passed * lanes), 1) * lanes
+        self.block_bytes = lanes * self._instance_bytes + self._width * passed
+        with precision(self._dtype), self._programs.lock:
+            if (key := self._program_key()) not in self._programs.compiled:
+                self._programs.compiled[key] = self._traced()
+            self._program: Program = self._programs.compiled[key]
+
+    def _traced(self) -> Program:
+        seed, instances, _, rounds, ends = self._arguments(0, 1, None, 0, 0)
+        arguments = self._pieces, seed, instances[0], self._carry, rounds, ends
+        leaves, structure = jax.tree.flatten(arguments)
+
+        def play(*leaves: Any) -> Any:
+            given = jax.tree.unflatten(structure, leaves)
+            return stretch.play(*given, horizon=self._horizon, sparse=True)
+
+        batched = jax.tree.leaves(jax.tree.broadcast(_IN_AXES, arguments))
+        return Program(play, leaves, batched, self.block_size)
+
+    def _blank(self, count: int) -> Any:
+        def zeros(leaf: Any) -> np.ndarray:
+            return np.zeros((count, *leaf.shape), type_of(jax.typeof(leaf))[1])
+
+        return jax.tree.map(zeros, self._carry)
+
+    def _restored(self, words: np.ndarray, like: Any) -> Any:
+        return words
+
+    def _run(self, *arguments: Any) -> tuple | None:
+        count, program = len(arguments[1]), self._program
+        results = program.blank_results(count)
+        given = [*self._settings, *jax.tree.leaves(arguments)]
+        program.run(given, results, range(count), self._stop)
+        if self._stop.value:
+            return None
+        return jax.tree.unflatten(jax.tree.structure(program.results), results)
