@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from eluderjax.compiler import cache, llvm, loops, target
+from eluderjax.compiler.scalar import Routine
 from eluderjax.compiler.schedule import schedule
 from eluderjax.compiler.simplify import simplify
 from eluderjax.compiler.storage import ALIGNMENT
@@ -47,10 +48,13 @@ class Program:
         self._lanes = lanes
         simplify(self.graph)
 
-    def module(self, processor: target.Target) -> llvm.Module:
+    def routine(self) -> Routine:
         routine = schedule(self.graph, self._batched)
         loops.tidy(routine)
-        return llvm.render(routine, processor, self._lanes)
+        return routine
+
+    def module(self, processor: target.Target) -> llvm.Module:
+        return llvm.render(self.routine(), processor, self._lanes)
 
     def compile(self) -> None:
         processor = target.host()
