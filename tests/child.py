@@ -12,7 +12,7 @@ from eluderjax import cli
 from eluderjax.cli import running
 from eluderjax.experiments import shelf
 from eluderjax.kernels.cpu import launch
-from eluderjax.simulation import playing
+from eluderjax.simulation import playing, stretch_player
 
 # Done once in the server that forks the children, and so not in each of them.
 cpu_target.target_context.refresh()
@@ -27,6 +27,7 @@ def main(folder, log, arguments, environment, file_limit, state_seconds):
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     playing.STORE_SECONDS = playing.CALL_SECONDS = launch.STRETCH_SECONDS = 0.01
+    stretch_player.STRETCH_SECONDS = 0.01
     shelf.STATE_SECONDS = state_seconds
     due = shelf._State.due
     shelf._State.due = lambda state: Path(f"{log}.playing").touch() or due(state)

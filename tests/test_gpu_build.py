@@ -55,9 +55,9 @@ def test_numeric_settings_share_a_compilation():
         (Linear(features=np.ones((40_000, 2))), agents.Greedy(), "65,536 offered actions × f"),
         (Finite(functions=20_000, actions=2), agents.Uniform(), "at most 16,384 functions"),
         (Finite(functions=7000, actions=2), agents.UCB(), "48.0 KiB on the chip"),
-        (IndependentArms(5), agents.Thompson(), "no independent arms"),
-        (GLM(3, 8), agents.GLMUCB(), "no GLMInterval in a GLM environment"),
-        (Linear(3, 8), agents.UCB1(), "no HoeffdingInterval"),
+        (IndependentArms(5), agents.Thompson(), "no IndependentArms environment"),
+        (GLM(3, 8), agents.GLMUCB(), "no GLMUCB"),
+        (Linear(3, 8), agents.UCB(inference.LeastSquares()), "no UCB on LeastSquares in a Linear"),
         (GLM(3, 8), agents.Thompson(inference.LaplacePosterior(True)), "if it refits"),
     ],
 )

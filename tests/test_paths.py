@@ -7,7 +7,6 @@ from helpers import assert_mean
 import eluderjax as ej
 from eluderjax import agents, classes, inference
 from eluderjax.environments import GLM, Finite, IndependentArms, Linear, ReplacedArms
-from eluderjax.kernels.cpu.launch import Kernel
 
 RNG = np.random.default_rng(0)
 TABLE = RNG.normal(size=(9, 3))
@@ -129,28 +128,3 @@ def test_the_distributions_agree_after_the_paths_part():
 def test_the_shortlist_changes_no_choice(env, agent):
     slow, fast = both(env, agent, 1000, 64, dtype="float64")
     np.testing.assert_array_equal(slow.action, fast.action)
-
-
-@pytest.mark.parametrize("agent", [agents.Thompson(), agents.OFUL()], ids=["thompson", "oful"])
-def test_the_shortlist_is_used(agent):
-    kernel = Kernel(Linear(3, 100), agent, 0, np.array([961]), {}, "float32")
-    kernel.compile()
-    kernel.play(0, 1)
-    assert 0 < kernel._idle[0][1].listed.array[0] < 67
-
-
-def test_fused_says_why_it_cannot_run():
-    exact = agents.UCB(ej.inference.LeastSquares())
-    with pytest.raises(ej.InputError, match="UCB on LeastSquares has no fused kernel"):
-        ej.simulate(Linear(3, 8), exact, 5, 5, backend="fused")
-    for env, agent, reason in (
-        (GLM(3, 8, link="probit"), agents.Thompson(), "only the identity and logistic links"),
-        (GLM(3, 8), agents.Thompson(inference.LaplacePosterior(True)), "if it refits"),
-        (Linear(3, 8, norm_bound=1), agents.VarianceIDS(), "cut to a ball"),
-        (GLM(3, 8, fresh=True), agents.GLMUCB(), "with fresh actions"),
-        (Finite(FUNCTIONS, noise_sd=0.5, offered=5), agents.FeelGoodThompson(), "offered whole"),
-    ):
-        with pytest.raises(ej.InputError, match=reason):
-            ej.simulate(env, agent, 5, 5, backend="fused")
-    with pytest.raises(ej.InputError, match="records only"):
-        ej.simulate(Linear(3, 8), agents.OFUL(), 5, 5, backend="fused", record="in_set")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import eluderjax as ej
 from eluderjax import agents
 from eluderjax.environments import Linear
-from eluderjax.simulation import jax_path, memory
+from eluderjax.simulation import memory, stretch_player
 from eluderjax.simulation.moments import Moments
 
 BOTH = pytest.mark.parametrize("backend", ["jax", "fused"])
@@ -27,7 +27,7 @@ def test_chunks_threads_and_other_agents_change_no_bit(backend, monkeypatch):
     assert whole.equals(run(THOMPSON, chunk_size=7, threads=3))
     assert whole.equals(run({"other": agents.Uniform(), "thompson": THOMPSON}, chunk_size=1))
     assert whole.regret[:21].equals(run(THOMPSON, 21).regret)
-    monkeypatch.setattr(jax_path, "STRETCH_SECONDS", 0)  # one round in each stretch
+    monkeypatch.setattr(stretch_player, "STRETCH_SECONDS", 0)  # one round in each stretch
     assert whole.regret[:4].equals(run(THOMPSON, 4).regret)
 
 
@@ -93,7 +93,7 @@ def test_what_each_keep_holds(backend):
         for keep in memory.KEEPS
     )
     assert full.regret.shape == (1, 40, 300)
-    assert curves.sizes["round"] < jax_path.SLOTS < 300
+    assert curves.sizes["round"] < stretch_player.SLOTS < 300
     assert curves.regret.equals(full.regret.sel(round=curves["round"]))
     np.testing.assert_array_equal(final.regret, full.regret[..., -1])
     assert "instance" not in summary.dims

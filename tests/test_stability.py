@@ -7,7 +7,6 @@ from helpers import call, feed, offer, problem
 
 import eluderjax as ej
 from eluderjax.environments import Linear
-from eluderjax.kernels.cpu.launch import Kernel
 
 pytestmark = pytest.mark.optimized  # an optimiser may reorder a compensated sum
 
@@ -55,20 +54,24 @@ def test_the_jax_path(table):
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("agent", [ej.agents.GPUCB(), ej.agents.Thompson()], ids=["ucb", "ts"])
 def test_the_fused_path(table, agent):
-    records = {"action": "action", "reward": "reward"}
-    kernel = Kernel(environment(table), agent, 0, np.arange(1, T + 1), records, "float32")
-    kernel.compile()
-    outcome, rule = kernel.play(0, 4), kernel._idle[0][1]
-    features = np.float64(np.float32(TABLES[table]))
-    assert (outcome.diagnostics["rounding_error"] < 1).all()
+    features = np.float32(TABLES[table])
+
+    def beliefs(state):
+        factor = getattr(state.belief, "belief", state.belief).factor
+        found = [(features @ factor.mean(), factor.variances(features))]
+        if hasattr(state.belief, "tracked"):
+            found.append(state.belief.tracked.at(offer(features)))
+        return jnp.array(found)
+
+    def run(**options):
+        return ej.simulate(environment(table), agent, T + 63, 4, backend="fused", **options)
+
+    history, last = run(record=["action", "reward"]), run(record={"fit": beliefs}, keep="curves")
+    assert (history.rounding_error < 1).all()
     for lane in range(4):
-        history = [outcome.records[name][lane] for name in records]
-        rows = np.float64(rule.factor.rows.array[..., lane])
-        whitened = np.linalg.solve(rows[:, :3].T, features.T)
-        assert_close_to_a_refit(features, *history, rows[:, 3] @ whitened, (whitened**2).sum(0))
-        if hasattr(rule, "pending"):  # what the last choice used, 63 rounds after a refresh
-            tracked = rule.whole.means.array[:, lane], rule.whole.variances.array[:, lane]
-            assert_close_to_a_refit(features, *(part[:-1] for part in history), *tracked)
+        actions, rewards = history.action.values[0, lane], history.reward.values[0, lane]
+        for means, variances in last.fit.values[0, lane, -1]:
+            assert_close_to_a_refit(features, actions, rewards, means, variances)
 
 
 @pytest.mark.parametrize("times", [10**5, 10**6])

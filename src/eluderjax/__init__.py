@@ -30,7 +30,7 @@ if _TYPE_CHECKING:
     from eluderjax.simulation.rollout import instance, rollout
     from eluderjax.simulation.simulate import simulate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "InputError",

@@ -1,7 +1,6 @@
 """Rules that play the highest value of a formula in each action's statistics.
 
-A subclass gives `estimator` and `index`. If the index uses only elementwise arithmetic, `max`,
-`sum` and `cumsum`, the fused CPU kernel runs it as it stands: see `kernels.formula`.
+A subclass gives `estimator` and `index`.
 """
 
 from typing import Any, NamedTuple
@@ -51,10 +50,6 @@ class Indexed(Rule):
     def learning_rounds(self, settings: Any) -> Any:
         """After so many rewards the estimator stays as it is. None means never."""
         return None
-
-    def indexes(self, estimator: Any) -> bool:
-        """Whether `index` is the whole rule on this estimator."""
-        return True
 
     def init(self, problem: Problem, key: Array) -> IndexState:  # type: ignore[override]
         spot = random.uniform(random.fold(key, 0))

@@ -25,9 +25,12 @@ def stored_nodes(region: Region) -> set[Node]:
         for var in free_variables(node):
             uses[var].add(_REPEATED)
         own = set().union(*(uses[out] for out in node.outs))
-        if node.op not in LAZY or node.regions or node.outs[0].size == 1:
-            stored.add(node)
-        elif (len(own) > 1 or _REPEATED in own) and not _is_free(node, _CHEAP_DEPTH):
+        if (
+            node.op not in LAZY
+            or node.regions
+            or node.outs[0].size == 1
+            or ((len(own) > 1 or _REPEATED in own) and not _is_free(node, _CHEAP_DEPTH))
+        ):
             stored.add(node)
         own = {node} if node in stored else own
         for position, var in enumerate(node.args):

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from eluderjax import checks
+from eluderjax.cores import core_count
 from eluderjax.dimensions import witnesses
 from eluderjax.dimensions.answers import Interval
 from eluderjax.dimensions.clock import Clock
 from eluderjax.dimensions.reading import Wholes, check_size, scale_of, widened
 from eluderjax.errors import InputError
-from eluderjax.cores import core_count
 
 MAX_ENTRIES = 2**27
 PART_ENTRIES = 2**16  # are read at a time

@@ -1,4 +1,7 @@
-"""Which runs can be fused, and the settings that a kernel needs for them."""
+"""Which runs have a hand-written kernel, and the settings that it needs for them.
+
+These kernels play linear, logistic and finite classes on a GPU, and finite classes on a CPU.
+"""
 
 import dataclasses
 import math
@@ -9,48 +12,23 @@ import jax
 import numpy as np
 
 from eluderjax import agents, classes, environments, inference, random
-from eluderjax.agents.index import Indexed
-from eluderjax.agents.scenarios import require_pairs
 from eluderjax.environments.base import Instance, whole_offer
-from eluderjax.inference.arms import ArmEstimator
 from eluderjax.inference.model import link_of
-from eluderjax.inference.perturbed import PerturbedLikelihood, PerturbedRidge
-from eluderjax.inference.sample_means import SampleMeans
-from eluderjax.kernels import formula
 from eluderjax.protocols import Problem
 
 _ELLIPSOIDS = (inference.RidgeEllipsoid, inference.CredibleInterval)
-_POSTERIORS = (inference.GaussianPosterior, inference.LaplacePosterior, inference.ArmPosterior)
+_POSTERIORS = (inference.GaussianPosterior, inference.LaplacePosterior)
 _FITS = (inference.Ridge, *_POSTERIORS, *_ELLIPSOIDS)
-_SETS = (
-    *_ELLIPSOIDS,
-    inference.GLMInterval,
-    inference.HoeffdingInterval,
-    inference.KLInterval,
-    inference.LeastSquares,
-    inference.LogisticEllipsoid,
-)
-_SOURCES = (inference.Ridge, *_POSTERIORS, SampleMeans)  # of an index
-_OPTIMISTS = ("UCB", "OFUL", "LinUCB", "GPUCB", "GLMUCB", "LogisticUCB", "UCB1", "KLUCB")
+_SETS = (*_ELLIPSOIDS, inference.LeastSquares)
 # Exact types, because a subclass may behave differently.
 _ESTIMATORS: dict[type, tuple[type, ...]] = {
-    agents.Thompson: (*_POSTERIORS, inference.FinitePosterior, inference.LinearEnsemble),
-    agents.EnsembleSampling: (inference.LinearEnsemble,),
-    agents.PerturbedHistory: (PerturbedRidge, PerturbedLikelihood),
-    agents.KnowledgeGradient: (inference.GaussianPosterior,),
-    agents.VarianceIDS: (inference.GaussianPosterior,),
+    agents.Thompson: (*_POSTERIORS, inference.FinitePosterior),
     agents.FeelGoodThompson: (inference.FinitePosterior,),
     agents.Greedy: _FITS,
     agents.EpsilonGreedy: _FITS,
-    **{getattr(agents, name): _SETS for name in _OPTIMISTS},
+    **dict.fromkeys((agents.UCB, agents.OFUL, agents.LinUCB, agents.GPUCB), _SETS),
 }
-_ENVIRONMENTS = (
-    environments.Linear,
-    environments.GLM,
-    environments.Finite,
-    environments.IndependentArms,
-    environments.ReplacedArms,
-)
+_ENVIRONMENTS = (environments.Linear, environments.GLM, environments.Finite)
 RECORDS = ("action", "reward", "width")
 NOISES = ("gaussian", "uniform", "bernoulli")  # a kernel knows each by its place here
 
@@ -60,9 +38,7 @@ class Start(NamedTuple):
 
     estimator: Any
     state: Any  # in an ellipsoid's radius, a NaN norm_bound stands for the instance's own ‖θ‖
-    program: formula.Program | None = None  # of an index
-    learning_rounds: int = random.MAX_HORIZON
-    settings: Any = None  # of an agent that has a rule of its own
+    tilt: Any = None  # of `FeelGoodThompson`
 
 
 class FiniteStart(NamedTuple):
@@ -78,92 +54,50 @@ def played(env: Any) -> Any:
     return env.linear if type(env) is environments.GaussianProcess else env
 
 
-def unwrapped(agent: Any) -> Any:
-    """The agent that chooses."""
-    return agent.agent if type(agent) is agents.Delayed else agent
-
-
 def obstacle(env: Any, agent: Any, records: Mapping[str, Any]) -> str | None:
-    """Why this run has no fused kernel, or None if it has one."""
+    """What the kernels lack for this run, in words that follow "has no", or None."""
     env = played(env)
     if type(env) not in _ENVIRONMENTS:
-        return f"the environment {type(env).__qualname__} has no fused kernel"
+        return f"{type(env).__qualname__} environment"
     if link_of(env) not in ("identity", "logistic") or env.noise == "poisson":
-        return "the fused kernel has only the identity and logistic links, and no Poisson noise"
+        return "Poisson noise, and no link but the identity and the logistic"
     for name, source in records.items():
         if source not in RECORDS:
-            return f"the fused kernel records only {', '.join(RECORDS)}, and not {name!r}"
-    replaced = isinstance(env, environments.ReplacedArms)
-    if replaced and env.offer_size < env.shape[0]:
-        return "the fused kernel replaces arms only if it offers them all"
-    late, agent = type(agent) is agents.Delayed, unwrapped(agent)
+            return f"record {name!r}"
     if type(agent) is agents.Uniform:
         return None
-    if type(agent) not in _ESTIMATORS and not _is_index(agent):
-        return f"the agent {type(agent).__qualname__} has no fused kernel"
+    if type(agent) not in _ESTIMATORS:
+        return type(agent).__qualname__
     problem = shared_problem(env, 1)
     estimator = agent.estimator(problem)
-    lacking = f"{type(agent).__name__} on {type(estimator).__qualname__} has no fused kernel"
-    indexed = _is_index(agent) and agent.indexes(estimator)
-    if type(estimator) not in (_SOURCES if indexed else _ESTIMATORS.get(type(agent), ())):
-        return lacking
-    if (late or replaced) and not isinstance(estimator, ArmEstimator):
-        return f"{lacking} with {'delays' if late else 'replaced arms'}"
-    if type(agent) is agents.FeelGoodThompson:
-        shared = isinstance(env, environments.Finite) and env.table is not None
-        if not (shared and env.static_offer):
-            return f"{lacking} unless all instances have one table, and it is offered whole"
-    if type(agent) is agents.VarianceIDS:
-        require_pairs(agent, problem)
-        if jax.eval_shape(_init, estimator, problem).norm_bound is not None:
-            return f"{lacking} if the prior is cut to a ball"
-    if limit := _limit(env, estimator, problem):
-        return lacking + limit
-    if indexed and not type(agent).__module__.startswith("eluderjax."):
-        try:
-            start(env, agent, 1)
-        except formula.Untranslatable as error:
-            return f"{lacking}, since its index uses {error}"
+    pair = f"{type(agent).__name__} on {type(estimator).__qualname__}"
+    if type(estimator) not in _ESTIMATORS[type(agent)]:
+        return pair
+    finite = isinstance(estimator, inference.FinitePosterior | inference.LeastSquares)
+    function_class = getattr(estimator, "function_class", None) or problem.function_class
+    tables = isinstance(env, environments.Finite), isinstance(function_class, classes.Finite)
+    if tables != (finite, finite):
+        return f"{pair} in a {type(env).__name__} environment"
+    if type(agent) is agents.FeelGoodThompson and (env.table is None or not env.static_offer):
+        return f"{pair} unless all instances have one table, and it is offered whole"
+    if isinstance(estimator, inference.LaplacePosterior):
+        logistic = link_of(function_class) == "logistic" and env.noise == "bernoulli"
+        if not logistic or estimator.noise_sd is not None:
+            return f"{pair} unless the link is logistic and the noise is Bernoulli"
+        if estimator.refit:
+            return f"{pair} if it refits"
     return None
 
 
-def _is_index(agent: Any) -> bool:
-    """Whether it is an `Indexed` agent that no subclass of a user's makes play otherwise."""
-    others = (cls for cls in type(agent).__mro__ if not cls.__module__.startswith("eluderjax."))
-    fixed = {"init", "act", "update", "forget", "diagnostics", "_scores", "_law", "_turn"}
-    return isinstance(agent, Indexed) and not any(fixed & vars(cls).keys() for cls in others)
-
-
-def _limit(env: Any, estimator: Any, problem: Problem) -> str:
-    """What keeps the kernel from an estimator that it knows."""
-    function_class = getattr(estimator, "function_class", None) or problem.function_class
-    if isinstance(estimator, inference.LeastSquares):
-        return "" if isinstance(function_class, classes.Finite) else " unless the class is finite"
-    if isinstance(estimator, inference.ArmPosterior):
-        own = estimator.prior is not None or isinstance(env, environments.IndependentArms)
-        beta = env.noise == "bernoulli" and estimator.noise_sd is None
-        return "" if own or beta else " where its prior comes from the features or the table"
-    if isinstance(estimator, inference.LogisticEllipsoid):
-        own = estimator.norm_bound is not None or estimator.radius is not None
-        if getattr(env, "reveal_norm", False) and not own:
-            return " with `reveal_norm`"
-    if isinstance(estimator, inference.LogisticEllipsoid | PerturbedLikelihood):
-        return " with fresh actions" * (problem.actions is None)
-    if not isinstance(estimator, inference.LaplacePosterior | inference.GLMInterval):
-        return ""
-    logistic = link_of(function_class) == "logistic" and env.noise == "bernoulli"
-    if not logistic or estimator.noise_sd is not None:
-        return " unless the link is logistic and the noise is Bernoulli"
-    if isinstance(estimator, inference.LaplacePosterior):
-        return " if it refits" * estimator.refit
-    if estimator.delta is not None and getattr(env, "reveal_norm", False):
-        return " with both `delta` and `reveal_norm`"
-    return " with fresh actions" * (problem.actions is None)
+def on_cpu(env: Any, agent: Any, records: Mapping[str, Any]) -> bool:
+    """Whether the CPU kernel for finite classes plays this run."""
+    learns = type(agent) is not agents.Uniform
+    return type(env) is environments.Finite and learns and not obstacle(env, agent, records)
 
 
 def start(env: Any, agent: Any, horizon: int) -> Start:
     """Ask the estimator itself, so that defaults mean on this path what they mean on the other."""
-    problem, agent = shared_problem(env, horizon), unwrapped(agent)
+    problem = shared_problem(env, horizon)
     estimator = agent.estimator(problem)
     if isinstance(estimator, _ELLIPSOIDS):
         problem = dataclasses.replace(problem, actions=None)  # the kernel tracks them itself
@@ -173,20 +107,8 @@ def start(env: Any, agent: Any, horizon: int) -> Start:
             problem = dataclasses.replace(problem, function_class=marked)
     state = jax.device_get(_init(estimator, problem))
     if type(agent) is agents.FeelGoodThompson:
-        return Start(estimator, state, settings=jax.device_get(_tilt(agent, problem)))
-    if not isinstance(agent, Indexed):
-        return Start(estimator, state)
-    settings = jax.device_get(_settings(agent, problem))
-    if not agent.indexes(estimator):
-        return Start(estimator, state, settings=settings)
-    program = formula.translate(agent, settings, estimator, state, problem)
-    last = agent.learning_rounds(settings)
-    return Start(estimator, state, program, random.MAX_HORIZON if last is None else int(last))
-
-
-@jax.jit
-def _settings(agent: Indexed, problem: Problem) -> Any:
-    return agent.settings(problem)
+        return Start(estimator, state, jax.device_get(_tilt(agent, problem)))
+    return Start(estimator, state)
 
 
 @jax.jit

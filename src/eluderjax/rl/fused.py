@@ -9,7 +9,6 @@ import numpy as np
 
 from eluderjax import checks, classes, random
 from eluderjax.kernels.cpu import beliefs, episodes, variates
-from eluderjax.kernels.cpu.build_world import arm_laws
 from eluderjax.kernels.cpu.counts import Counts
 from eluderjax.kernels.cpu.launch import Host
 from eluderjax.kernels.cpu.memory import Buffer, Shape
@@ -41,7 +40,7 @@ class EpisodeKernel(Host):
         records: Mapping[str, Any],
         dtype: str,
     ) -> None:
-        super().__init__(1, episode.repeats_of(env), seed, checkpoints, records, dtype)
+        super().__init__(episode.repeats_of(env), seed, checkpoints, records, dtype)
         self._boxed = box(env)
         self._use(Builder(self.shape, env, agent, int(checkpoints[-1])), episodes.drive_episodes)
 
@@ -155,5 +154,9 @@ class Builder:
             sums = shape.vectors(rows), shape.vectors(rows)
             gammas = self._gammas(rows)
             return beliefs.NormalGammaRewards(counts, *sums, gammas, terms, priors.LEAST_TILT)
-        laws = arm_laws(shape, prior.noise, *prior.terms)
+        laws: Any
+        if isinstance(prior.noise, classes.BernoulliNoise):
+            laws = variates.Betas.allocate(shape, *prior.terms)
+        else:
+            laws = variates.Normals.allocate(shape, *prior.terms, prior.noise.sd**2)
         return beliefs.ConjugateRewards(counts, laws, *map(shape.scalars, prior.terms))

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from eluderjax.compiler.graph import Unsupported
 from eluderjax.errors import InputError
 from eluderjax.kernels import support
 from eluderjax.kernels.gpu import variant
 from eluderjax.kernels.player import Player
 from eluderjax.simulation import gpu_check
 from eluderjax.simulation.episode import is_episodic
+from eluderjax.simulation.fused_path import FusedPlayer
 from eluderjax.simulation.jax_path import JaxPlayer, devices
 from eluderjax.simulation.stretch_player import Programs, precision
 
@@ -30,25 +32,31 @@ class Backends:
 
     def player(self, env: Any, agent: Any, records: Mapping[str, Any]) -> Player:
         common = (agent, self._seed, self._checkpoints, records, self._dtype)
-        if self._backend == "fused":
-            from eluderjax.simulation.fused_path import FusedPlayer
-
-            return FusedPlayer(env, *common, self._programs)
-        if episodic := is_episodic(env):
-            obstacle = env._obstacle(agent, records)
-        else:
-            obstacle = support.obstacle(env, agent, records)
-        if obstacle and self._backend == "fused":
-            raise InputError(f'{obstacle}. Use the backend "auto" or "jax".')
-        if not obstacle and self._backend != "jax":
-            if not episodic and (on_gpu := self._gpu_kernel(env, agent, records)):
+        if self._backend != "jax":
+            if not is_episodic(env) and (on_gpu := self._gpu_kernel(env, agent, records)):
                 return on_gpu
             if self._backend == "fused" or devices()[0].platform == "cpu":
-                from eluderjax.kernels.cpu.launch import Kernel  # imports numba
-
-                with precision(self._dtype):
-                    return env._kernel(*common) if episodic else Kernel(env, *common)
+                try:
+                    return self._cpu_kernel(env, agent, records, common)
+                except Unsupported as reason:
+                    if self._backend == "fused":
+                        raise InputError(
+                            f'the run cannot be fused, because {reason}. Use the backend "auto" '
+                            'or "jax".'
+                        ) from None
+                    self._fall_back(str(reason))
         return JaxPlayer(env, *common, self._block_size, self._programs)
+
+    def _cpu_kernel(self, env: Any, agent: Any, records: Any, common: tuple) -> Player:
+        """The compiled round, but for finite classes and MDPs that have a kernel in numba."""
+        with precision(self._dtype):
+            if is_episodic(env) and env._has_kernel(agent, records):
+                return env._kernel(*common)
+            if support.on_cpu(env, agent, records):
+                from eluderjax.kernels.cpu.launch import FiniteKernel  # imports numba
+
+                return FiniteKernel(env, *common)
+        return FusedPlayer(env, *common, self._programs)
 
     def _gpu_kernel(self, env: Any, agent: Any, records: Mapping[str, Any]) -> Player | None:
         if not (cards := nvidia_devices()):

@@ -25,7 +25,7 @@ from eluderjax.piece import Piece
 from eluderjax.simulation import code
 
 INLINE_SIZE = 64  # larger arrays become variables of the result
-_LIBRARIES = ("eluderjax", "jax", "jaxlib", "numba", "numpy")
+_LIBRARIES = ("eluderjax", "jax", "jaxlib", "llvmlite", "numba", "numpy")
 _KNOWN = {*_LIBRARIES, "blackjax", "optax", "scipy", *sys.stdlib_module_names}
 
 

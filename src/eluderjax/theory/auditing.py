@@ -10,8 +10,8 @@ from eluderjax import checks
 from eluderjax.errors import InputError, unknown
 from eluderjax.simulation import episode
 from eluderjax.simulation.describe import versions
-from eluderjax.simulation.stretch_player import precision
 from eluderjax.simulation.job import named_agents
+from eluderjax.simulation.stretch_player import precision
 from eluderjax.theory import words
 from eluderjax.theory.case import Case
 from eluderjax.theory.replay import replay

@@ -16,8 +16,8 @@ from eluderjax.cores import core_count
 from eluderjax.simulation import episode, memory
 from eluderjax.simulation.boxes import box, unbox
 from eluderjax.simulation.jax_path import JaxPlayer
-from eluderjax.simulation.stretch_player import Programs, precision
 from eluderjax.simulation.progress import bar
+from eluderjax.simulation.stretch_player import Programs, precision
 from eluderjax.simulation.workers import POLL_SECONDS
 from eluderjax.theory.catalogue import RESULTS, SAMPLING, STEPS
 from eluderjax.theory.observer import Entries, Exposed, Observer, shown

@@ -11,8 +11,8 @@ from jax import Array
 from eluderjax import classes, random
 from eluderjax.dimensions import pasts
 from eluderjax.dimensions.trajectory import buckets
-from eluderjax.simulation.stretch_player import precision
 from eluderjax.simulation.rollout import instance
+from eluderjax.simulation.stretch_player import precision
 from eluderjax.theory.catalogue import PATH, STEPS
 from eluderjax.theory.report import FAILS, HOLDS, NOT_APPLICABLE, Check
 from eluderjax.theory.runner import Runner, sound

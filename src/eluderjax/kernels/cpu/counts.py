@@ -7,7 +7,7 @@ import numpy as np
 from eluderjax.factor import kahan_add
 from eluderjax.kernels.cpu.jit import inlined, part
 from eluderjax.kernels.cpu.memory import Shape, gather, scatter
-from eluderjax.kernels.cpu.vector import Vec, convert, where
+from eluderjax.kernels.cpu.vector import Vec, convert
 
 inlined(kahan_add)
 
@@ -43,9 +43,3 @@ class Counts(NamedTuple):
         scatter(self.means, action, mean)
         scatter(self.excess, action, excess)
         return weight, mean, excess
-
-    def forget(self, action: Vec, gone: Vec) -> None:
-        """Start the action afresh, in the lanes where it is `gone`."""
-        scatter(self.plays, action, where(gone, 0, gather(self.plays, action, 0)))
-        for column in (self.means, self.excess):
-            scatter(column, action, where(gone, 0, gather(column, action, 0)))

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from eluderjax import random
 from eluderjax.kernels.cpu.functions import constant, horner, log
 from eluderjax.kernels.cpu.jit import inlined
-from eluderjax.kernels.cpu.memory import Shape, advance, lengthen, spread
+from eluderjax.kernels.cpu.memory import Shape, lengthen
 from eluderjax.kernels.cpu.vector import Vec, broadcast, convert, llvm_call, sqrt
 from eluderjax.random import DRAW, FOLD
 
@@ -88,13 +88,3 @@ def pairs_from(shape: Shape, key: Key, first: int) -> tuple[Vec, Vec]:
     """`shape.batch` pairs of words, from the key's pair number `first` on, as long vectors."""
     long_key = lengthen(shape, key[0], 0), lengthen(shape, key[1], 0)
     return threefry(long_key, lengthen(shape, shape.word + first, 1), DRAW)
-
-
-@inlined
-def normals(shape: Shape, key: Key, out: Any) -> None:
-    """Fill `out`, which has the room of `scratch`, with d standard normals."""
-    for at in range(0, shape.dim, 2 * shape.batch):
-        first, second = pairs_from(shape, key, at // 2)
-        even, odd = normal_pair(first, second, shape.long_zero)
-        spread(even, advance(out, at), 2)
-        spread(odd, advance(out, at + 1), 2)

@@ -1,4 +1,4 @@
-"""The one loop that plays every fused agent of a bandit."""
+"""The loop that plays an agent on a finite class."""
 
 from typing import Any, NamedTuple
 
@@ -27,8 +27,7 @@ class Job(NamedTuple):
     reward: Any  # [groups, points] if recording
     width: Any  # [groups, points] if recording
     uniform_regret: Any  # [groups]
-    rounding_error: Any  # [groups]: NaN fails the instance
-    incidents: Any  # [groups]: the rule's other diagnostic, if it has one
+    ruled_out: Any  # [groups]: the diagnostic of an estimator on a finite class
     until: int  # the last round of this call
     reached: Any  # [2] scalars: the rounds played and checkpoints filled, for a call that goes on
     totals: Any  # [4]: the two regrets and their excesses, for a call that goes on
@@ -38,15 +37,15 @@ class Job(NamedTuple):
 
 def drive(world: World, rule: Any, job: Job) -> None:
     """Play every group to the horizon. A lone group may end early, and go on in another call."""
-    shape, shown = world.shape, world.offers.shown
-    x, noise = scratch(shape), scratch(shape)
+    shape, offers = world.shape, world.offers
+    noise = scratch(shape)
     before, filled = job.reached[0], job.reached[1]
     for group in range(job.groups):
         k0, k1 = job.keys[group], shape.word + (job.seed + before * STREAMS)
         regret = regret_excess = uniform = uniform_excess = best = uniform_gap = shape.zero
         if before == 0:
-            world.draw((job.truth_keys[group], k1 + _INSTANCE))
-            rule.start(world.theta, (k0, k1 + _INIT))
+            offers.pool.fill((job.truth_keys[group], k1 + _INSTANCE))
+            rule.start((k0, k1 + _INIT))
         else:
             regret, regret_excess = job.totals[0], job.totals[1]
             uniform, uniform_excess = job.totals[2], job.totals[3]
@@ -56,14 +55,11 @@ def drive(world: World, rule: Any, job: Job) -> None:
             k1 += STREAMS
             if phase == 0:
                 world.noise((k0, k1 + _REWARD), noise)
-            if world.offers.renew((k0, k1 + _OFFER), world.theta, rule) or done == before:
+            if offers.renew((k0, k1 + _OFFER)) or done == before:
                 best, uniform_gap = world.stakes()
-            index = rule.choose(world.offers, t, (k0, k1 + _ACT))
-            action = world.offers.identify(index)
-            mean, rows = gather(shown.means, index, 0), index * shape.dim
-            for j in range(shape.dim):
-                x[j] = gather(shown.features, rows, j)
-            x[shape.dim] = world.pay(mean, noise[phase])
+            index = rule.choose(offers, t, (k0, k1 + _ACT))
+            action, mean = offers.identify(index), gather(offers.means, index, 0)
+            reward = world.pay(mean, noise[phase])
             regret, regret_excess = kahan_add(regret, regret_excess, best - mean)
             uniform, uniform_excess = kahan_add(uniform, uniform_excess, uniform_gap)
             if t == job.checkpoints[saved]:
@@ -72,9 +68,9 @@ def drive(world: World, rule: Any, job: Job) -> None:
                 job.regret[at] = regret
                 if job.recording:
                     job.action[at] = action
-                    job.reward[at] = x[shape.dim]
-                    job.width[at] = rule.width(x, action)
-            rule.learn(x, action, t)
+                    job.reward[at] = reward
+                    job.width[at] = rule.width(action)
+            rule.learn(action, reward, t)
             job.rounds_done[0] += 1
             done = t
         job.reached[0], job.reached[1] = done, saved
@@ -83,4 +79,4 @@ def drive(world: World, rule: Any, job: Job) -> None:
         if saved < job.points:
             return
         job.uniform_regret[group] = uniform
-        job.rounding_error[group], job.incidents[group] = rule.diagnose()
+        job.ruled_out[group] = rule.ruled_out()

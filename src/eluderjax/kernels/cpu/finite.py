@@ -1,4 +1,8 @@
-"""The rules on a finite class. `rules` describes their methods."""
+"""The rules on a finite class.
+
+Each has `start(key)`, `choose(offers, t, key)`, `learn(action, reward, t)`, `width(action)` and
+`ruled_out()`. numba compiles a method's callees again at each level of calls, so they are flat.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -55,7 +59,7 @@ class Sampler(NamedTuple):
     action: Any  # [1] word: of the waiting plays
     waiting: Any  # [3]: their number, their mean reward, and the last draw's mean there
 
-    def start(self, theta: Any, key: Key) -> None:
+    def start(self, key: Key) -> None:
         self.misfits.reset()
         self.row[0], self.action[0] = self.shape.word + self.misfits.functions, self.shape.word
         self.odds[0] = self.shape.zero + math.inf
@@ -85,7 +89,7 @@ class Sampler(NamedTuple):
                 if lane(unsure, n):
                     self.settle(n)
                     self.redraw(n, lane(first, n), lane(second, n))
-        return self.listed.pick(offers, t, key)
+        return self.listed.pick(offers, key)
 
     def redraw(self, n: int, first: float, second: float) -> None:
         shape, misfits, weights = self.shape, self.misfits, self.weights
@@ -121,10 +125,10 @@ class Sampler(NamedTuple):
                 entry = misfits.entry(n, row, k)
                 as_scalars(self.listed.values)[k * shape.lanes + n] = entry
 
-    def learn(self, x: Any, action: Vec, t: int) -> None:
+    def learn(self, action: Vec, reward: Vec, t: int) -> None:
         shape, misfits, waiting = self.shape, self.misfits, self.waiting
         due = t % RECOUNT_ROUNDS == 0
-        misfits.counts.add(action, x[shape.dim])
+        misfits.counts.add(action, reward)
         changed = where(action == self.action[0], shape.zero, waiting[0])
         if any_lane(changed > 0):
             self.odds[0] = where(changed > 0, self.growth(), self.odds[0])
@@ -132,22 +136,22 @@ class Sampler(NamedTuple):
                 if lane(changed, n):
                     self.settle(n)
         self.action[0], waiting[2] = action, gather(self.listed.values, action, 0)
-        mean = where(waiting[0] > 0, waiting[1], x[shape.dim])
+        mean = where(waiting[0] > 0, waiting[1], reward)
         waiting[0] += 1
-        waiting[1] = mean + (x[shape.dim] - mean) / waiting[0]
+        waiting[1] = mean + (reward - mean) / waiting[0]
         if due:
             self.odds[0] = shape.zero + math.inf
             for n in range(shape.lanes):
                 self.settle(n)
                 misfits.recount(n)
 
-    def width(self, x: Any, action: Vec) -> Vec:
+    def width(self, action: Vec) -> Vec:
         return self.shape.zero
 
-    def diagnose(self) -> tuple[Vec, Vec]:
+    def ruled_out(self) -> Vec:
         for n in range(self.shape.lanes):
             self.settle(n)
-        return self.shape.zero, self.misfits.ruled_out()
+        return self.misfits.ruled_out()
 
 
 @part
@@ -159,8 +163,8 @@ class Tilted(NamedTuple):
     log_prior: Any  # [vectors]
     tilt: Any  # [vectors]: what a round adds to each log weight, which is at most 0
 
-    def start(self, theta: Any, key: Key) -> None:
-        self.sampler.start(theta, key)
+    def start(self, key: Key) -> None:
+        self.sampler.start(key)
 
     def choose(self, offers: Any, t: int, key: Key) -> Vec:
         sampler = self.sampler
@@ -170,14 +174,14 @@ class Tilted(NamedTuple):
             sampler.odds[0] *= exp(0 - gather(as_scalars(self.tilt), sampler.row[0], 0))
         return sampler.choose(offers, t, key)
 
-    def learn(self, x: Any, action: Vec, t: int) -> None:
-        self.sampler.learn(x, action, t)
+    def learn(self, action: Vec, reward: Vec, t: int) -> None:
+        self.sampler.learn(action, reward, t)
 
-    def width(self, x: Any, action: Vec) -> Vec:
+    def width(self, action: Vec) -> Vec:
         return self.shape.zero
 
-    def diagnose(self) -> tuple[Vec, Vec]:
-        return self.sampler.diagnose()
+    def ruled_out(self) -> Vec:
+        return self.sampler.ruled_out()
 
 
 @part
@@ -197,7 +201,7 @@ class Optimist(NamedTuple):
     distances: Any  # [lanes, vectors]
     holders: Any  # [lanes, actions] scalars: the function that attains each upper bound
 
-    def start(self, theta: Any, key: Key) -> None:
+    def start(self, key: Key) -> None:
         self.misfits.reset()
         self.key[0], self.key[1] = key
         self.fit[0] = any_action(self.misfits.functions, fold(key, 0))
@@ -206,7 +210,7 @@ class Optimist(NamedTuple):
             self.tighten(n, True)
 
     def choose(self, offers: Any, t: int, key: Key) -> Vec:
-        return self.listed.pick(offers, t, key)
+        return self.listed.pick(offers, key)
 
     def separate(self, n: int, action: int, plays: float) -> None:
         """Add so many plays of one action to lane n's distances."""
@@ -251,8 +255,8 @@ class Optimist(NamedTuple):
                 top, self.holders[n * actions + k] = self.extreme(n, k, 1.0)
                 as_scalars(self.listed.values)[k * lanes + n] = top
 
-    def learn(self, x: Any, action: Vec, t: int) -> None:
-        misfits, reward, due = self.misfits, x[self.shape.dim], t % RECOUNT_ROUNDS == 0
+    def learn(self, action: Vec, reward: Vec, t: int) -> None:
+        misfits, due = self.misfits, t % RECOUNT_ROUNDS == 0
         misfits.counts.add(action, reward)
         words = threefry(fold((self.key[0], self.key[1]), t), 0, TIE)[0]
         for n in range(self.shape.lanes):
@@ -270,11 +274,11 @@ class Optimist(NamedTuple):
                 self.separate(n, played, 1.0)
             self.tighten(n, beaten or due)
 
-    def width(self, x: Any, action: Vec) -> Vec:
+    def width(self, action: Vec) -> Vec:
         below = scratch(self.shape)
         for n in range(self.shape.lanes):
             as_scalars(below)[n] = self.extreme(n, int(lane(action, n)), -1.0)[0]
         return gather(self.listed.values, action, 0) + below[0]
 
-    def diagnose(self) -> tuple[Vec, Vec]:
-        return self.shape.zero, self.misfits.ruled_out()
+    def ruled_out(self) -> Vec:
+        return self.misfits.ruled_out()

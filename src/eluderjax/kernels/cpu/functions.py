@@ -1,9 +1,8 @@
-"""Logarithms, exponentials, tails and divergences on vectors."""
+"""Logarithms, exponentials and divergences on vectors."""
 
 import math
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
@@ -92,48 +91,6 @@ def polynomial(coefficients: Any) -> Any:
 
 
 _atanh_rest = polynomial(atanh_series)
-_expm1_share = polynomial(
-    lambda size: [1 / math.factorial(n) for n in range(1, 8 if size == 4 else 14)]
-)
-
-
-def _excess_series(size: int) -> list[float]:
-    """E max(Z − z, 0) · exp(z²/2) · (z + 4)² for z in [0, 8], in powers of w = (z − 2)/(z + 4)."""
-
-    def scaled(w: float) -> float:
-        z = (2 + 4 * w) / (1 - w)
-        tail = math.erfc(z * 0.5**0.5) / 2 * math.exp(z * z / 2)
-        return ((2 * math.pi) ** -0.5 - z * tail) * (z + 4) ** 2
-
-    degree = 8 if size == 4 else 17
-    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(scaled), degree, [-0.5, 0.5])
-    return list(map(float, fit.convert(kind=np.polynomial.Polynomial).coef))
-
-
-_scaled_excess = polynomial(_excess_series)
-
-
-@inlined
-def normal_excess(z: Vec) -> Vec:
-    """E max(Z − z, 0) for a standard normal Z, and z in [0, 8]."""
-    share = 1 / (z + 4)
-    return _scaled_excess((z - 2) * share) * share * share * exp(-0.5 * z * z)
-
-
-@inlined
-def expm1(x: Vec) -> Vec:
-    return where(absolute(x) < 0.35, x * _expm1_share(x), exp(x) - 1)
-
-
-@inlined
-def log1p(x: Vec) -> Vec:
-    rounded = 1 + x
-    return where(rounded > 0, log(rounded) + (x - (rounded - 1)) / rounded, -math.inf)
-
-
-@inlined
-def sigmoid(x: Vec) -> Vec:
-    return 1 / (1 + exp(0 - x))
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""The host's side of the CPU kernel: lay out its memory, call it, and read what it wrote."""
+"""The host's side of the CPU kernels for finite classes and MDPs: memory, calls and results."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from eluderjax import agents, inference, random
-from eluderjax.inference.arms import ArmEstimator
-from eluderjax.inference.glm import GLMEstimator
+from eluderjax import random
 from eluderjax.kernels import support
 from eluderjax.kernels.cpu import jit
-from eluderjax.kernels.cpu.build_rule import Builder
+from eluderjax.kernels.cpu.build import Builder
 from eluderjax.kernels.cpu.driver import Job, drive
 from eluderjax.kernels.cpu.memory import Buffer, Shape
 from eluderjax.kernels.player import Keeper, Outcome
@@ -27,21 +25,20 @@ class Host:
 
     def __init__(
         self,
-        dim: int,
         repeats: int,
         seed: int,
         checkpoints: np.ndarray,
         records: Mapping[str, Any],
         dtype: str,
     ) -> None:
-        self.shape = Shape(dim, jit.lanes(np.dtype(dtype).itemsize), dtype)
+        self.shape = Shape(jit.lanes(np.dtype(dtype).itemsize), dtype)
         self._repeats, self._records = repeats, records
         self._seed = random.hash_seed(seed)
         self._checkpoints = self.shape.scalars(checkpoints, np.int64)
         self._stop = self.shape.scalars([0], np.int64)
         self._counters: list[Buffer] = []
         self._idle: list[tuple] = []
-        self._diagnostics: dict[str, str] = {}
+        self._diagnostics: list[str] = []  # fields of the job
         self.block_size = self.span = self.shape.lanes
         self.device = jit.processor()
         self.records = {
@@ -82,13 +79,11 @@ class Host:
             values = values.reshape(-1, *values.shape[2:])[:count]
             return values.view(np.int32) if name == "action" else values
 
-        regret = rows("regret")
-        regret[np.isnan(rows("rounding_error")), -1] = np.nan
         return Outcome(
-            regret=regret,
+            regret=rows("regret"),
             uniform_regret=rows("uniform_regret"),
             records={name: rows(source) for name, source in self._records.items()},
-            diagnostics={name: rows(source) for name, source in self._diagnostics.items()},
+            diagnostics={name: rows(name) for name in self._diagnostics},
         )
 
     def steps_done(self) -> int:
@@ -146,8 +141,7 @@ class Host:
             reward=shape.vectors(groups, recorded),
             width=shape.vectors(groups, recorded),
             uniform_regret=shape.vectors(groups),
-            rounding_error=shape.vectors(groups),
-            incidents=shape.vectors(groups),
+            ruled_out=shape.vectors(groups),
             until=int(self._checkpoints.array[-1]),
             reached=shape.scalars([0, 0], np.int64),
             totals=shape.vectors(4),
@@ -156,8 +150,8 @@ class Host:
         )
 
 
-class Kernel(Host):
-    """The host of a bandit."""
+class FiniteKernel(Host):
+    """The host of an agent on a finite class."""
 
     def __init__(
         self,
@@ -168,12 +162,9 @@ class Kernel(Host):
         records: Mapping[str, Any],
         dtype: str,
     ) -> None:
-        env, start = support.played(env), None
-        super().__init__(env.shape[1], env.repeats, seed, checkpoints, records, dtype)
-        if not isinstance(support.unwrapped(agent), agents.Uniform):
-            start = support.start(env, agent, int(checkpoints[-1]))
-        self._use(Builder(self.shape, env, agent, start), drive)
-        self._diagnostics = _diagnostics(start and start.estimator)
+        super().__init__(env.repeats, seed, checkpoints, records, dtype)
+        self._use(Builder(self.shape, env, support.start(env, agent, int(checkpoints[-1]))), drive)
+        self._diagnostics = ["ruled_out"]
 
 
 def _buffers(part: Any) -> Iterator[Buffer]:
@@ -182,13 +173,3 @@ def _buffers(part: Any) -> Iterator[Buffer]:
     elif isinstance(part, tuple):
         for field in part:
             yield from _buffers(field)
-
-
-def _diagnostics(estimator: Any) -> dict[str, str]:
-    """For each diagnostic that the estimator reports, the field of the job that holds it."""
-    if estimator is None or isinstance(estimator, ArmEstimator):
-        return {}
-    if isinstance(estimator, inference.FinitePosterior | inference.LeastSquares):
-        return {"ruled_out": "incidents"}
-    fits = isinstance(estimator, GLMEstimator)
-    return {"rounding_error": "rounding_error", **({"unconverged": "incidents"} if fits else {})}

@@ -23,21 +23,19 @@ from numba.extending import (
 from eluderjax.kernels.cpu.vector import Vector, broadcast, shuffle
 
 ALIGNMENT = 64
-UNROLLED_DIM = 12
-MAX_BATCH = 5  # more would spill out of 16 registers
+BATCH = 2
 
 
 @dataclasses.dataclass(frozen=True)
 class Shape:
     """What a kernel is specialised on.
 
-    In compiled code `shape.dim` and `shape.lanes` are constants, `shape.eps` is the machine
+    In compiled code `shape.lanes` is a constant, `shape.eps` is the machine
     epsilon, and `shape.zero` and `shape.word` are vectors of real and of uint32 zeros. Random
     numbers are made `shape.batch` vectors at a time, in a long vector like `shape.long_zero`,
     because one Threefry call alone leaves the processor waiting on its chain of rounds.
     """
 
-    dim: int
     lanes: int
     dtype: str
     # These exist only in compiled code.
@@ -105,16 +103,13 @@ def _unbox_pointer(kind: Any, buffer: Any, c: Any) -> Any:
 class _ShapeType(types.Dummy):
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        super().__init__(f"shape_{shape.dim}_{shape.dtype}x{shape.lanes}")
+        super().__init__(f"shape_{shape.dtype}x{shape.lanes}")
 
     def constants(self) -> dict[str, tuple[Any, Any]]:
         real = from_dtype(np.dtype(self.shape.dtype))
-        pairs = (self.shape.dim + 1) // 2
-        batch = max(-(-pairs // -(-pairs // MAX_BATCH)), 2)  # wastes the fewest pairs
         return {
-            "batch": (types.intp, batch),
-            "long_zero": (Vector(real, batch * self.shape.lanes), None),
-            "dim": (types.intp, self.shape.dim),
+            "batch": (types.intp, BATCH),
+            "long_zero": (Vector(real, BATCH * self.shape.lanes), None),
             "lanes": (types.intp, self.shape.lanes),
             "eps": (real, float(np.finfo(self.shape.dtype).eps)),
             "zero": (Vector(real, self.shape.lanes), None),
@@ -143,36 +138,15 @@ def _lower_shape_attribute(context: Any, builder: Any, shape: Any, value: Any, n
 
 @intrinsic
 def scratch(_: Any, shape: Any) -> Any:
-    """d + 2·MAX_BATCH real vectors on the stack, which the compiler may keep in registers."""
+    """`shape.batch` real vectors on the stack, which the compiler may keep in registers."""
     vector = shape.constants()["zero"][0]
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         element = context.get_value_type(vector)
-        slot = cgutils.alloca_once(builder, ir.ArrayType(element, shape.shape.dim + 2 * MAX_BATCH))
+        slot = cgutils.alloca_once(builder, ir.ArrayType(element, BATCH))
         return builder.bitcast(slot, element.as_pointer())
 
     return _Pointer(vector)(shape), emit
-
-
-@intrinsic
-def for_each_row(typing: Any, shape: Any, function: Any, args: Any) -> Any:
-    """Call `function(i, args)` for each i below d, unrolled if d is small.
-
-    LLVM does not unroll a triangular loop nest of this size by itself.
-    """
-    call = typing.resolve_function_type(function, (types.intp, args), {})
-    dim = shape.shape.dim
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        body = context.get_function(function, call)
-        if dim <= UNROLLED_DIM:
-            for i in range(dim):
-                body(builder, (cgutils.intp_t(i), values[2]))
-        else:
-            with cgutils.for_range(builder, cgutils.intp_t(dim)) as loop:
-                body(builder, (loop.index, values[2]))
-
-    return types.none(shape, function, args), emit
 
 
 @intrinsic

@@ -143,10 +143,6 @@ class Betas(NamedTuple):
             )
             scatter(self.gammas, place, where(drawn < 0, again, drawn))
 
-    def centre_all(self, out: Any) -> None:
-        for k in range(self.size):
-            out[k] = self.first[k] / (self.first[k] + self.second[k])
-
     def posterior(self, first: Vec, second: Vec, plays: Vec, mean: Vec, excess: Vec) -> tuple:
         """An arm's parameters, from those of its prior and its counts."""
         return fma(plays, mean, first), fma(plays, 1 - mean + excess, second)
@@ -170,10 +166,6 @@ class Normals(NamedTuple):
         fill_normals(self.shape, key, out, self.size)
         for k in range(self.size):
             out[k] = fma(sqrt(self.second[k]), out[k], self.first[k])
-
-    def centre_all(self, out: Any) -> None:
-        for k in range(self.size):
-            out[k] = self.first[k]
 
     def posterior(self, first: Vec, second: Vec, plays: Vec, mean: Vec, excess: Vec) -> tuple:
         precision = plays / self.dispersion

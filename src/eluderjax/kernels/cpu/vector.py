@@ -126,15 +126,6 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
-def fnma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """c − a·b."""
-    emit = _lowering(
-        lambda builder, _, a, b, c: llvm_call(builder, "fmuladd", builder.fneg(a), b, c)
-    )
-    return _common((a, b, c))(a, b, c), emit  # type: ignore[misc]
-
-
-@intrinsic
 def sqrt(_: Any, a: Any) -> Any:
     return a(a), _lowering(lambda builder, _, a: llvm_call(builder, "sqrt", a))
 

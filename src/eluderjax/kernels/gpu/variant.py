@@ -6,11 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eluderjax import agents, environments, inference
-from eluderjax.agents.index import Indexed
 from eluderjax.agents.optimism import Optimist
-from eluderjax.agents.thompson import Sampling
 from eluderjax.errors import size_text
-from eluderjax.inference.arms import ArmEstimator
 from eluderjax.inference.model import link_of
 from eluderjax.kernels import support
 
@@ -24,13 +21,6 @@ MOST_ENTRIES = 2**16  # of an offer; past that, a matrix product scores a shared
 ROWS_PER_LANE = 64  # past that, a wider team shortens a round
 FINITE_RULES = ("finite_sampler", "finite_optimist")
 GAUSSIAN_RULES = ("plugin", "ellipsoid")
-_AGENTS: Any = (agents.Uniform, agents.Greedy, agents.EpsilonGreedy, Optimist, Sampling)
-_CPU_ONLY = (
-    ArmEstimator,
-    inference.GLMInterval,
-    inference.LogisticEllipsoid,
-    inference.LinearEnsemble,
-)
 
 
 class Variant(NamedTuple):
@@ -94,24 +84,17 @@ class Variant(NamedTuple):
 
 def choose(env: Any, agent: Any, records: Mapping[str, Any], dtype: str) -> Variant | str:
     """The kernel for this run, or else why there is none."""
-    if reason := support.obstacle(env, agent, records):
-        return reason
+    if type(agent) is agents.FeelGoodThompson:
+        return "the GPU kernel has no FeelGoodThompson"
+    if lacking := support.obstacle(env, agent, records):
+        return f"the GPU kernel has no {lacking}"
     env = support.played(env)
-    if isinstance(env, environments.IndependentArms):
-        return "the GPU kernel has no independent arms"
-    if not isinstance(agent, _AGENTS) or isinstance(agent, Indexed):
-        return f"the GPU kernel has no {type(agent).__name__}"
     variant = _blind(env, dtype)
     if type(agent) is not agents.Uniform:
         estimator = agent.estimator(support.shared_problem(env, 1))
-        finite = isinstance(estimator, inference.FinitePosterior | inference.LeastSquares)
-        known = not isinstance(estimator, _CPU_ONLY)
-        if not known or finite != (variant.pool == "tabled"):
-            return (
-                f"the GPU kernel has no {type(estimator).__name__} in a {type(env).__name__} "
-                "environment"
-            )
-        variant = (_finite if finite else _gaussian)(variant, env, agent, estimator)
+        variant = (_finite if variant.pool == "tabled" else _gaussian)(
+            variant, env, agent, estimator
+        )
     return obstacle(variant) or variant
 
 

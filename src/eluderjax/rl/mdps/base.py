@@ -172,17 +172,13 @@ class MDP(Piece):
             }
         return state, jnp.stack([regret, stakes.uniform]), facts
 
-    def _obstacle(self, agent: Any, records: Any) -> str | None:
-        """Why this run has no fused kernel, or None if it has one."""
-        if type(agent) not in (agents.PSRL, agents.UCBVI, agents.EpsilonGreedy):
-            return f"the agent {type(agent).__qualname__} has no fused kernel"
+    def _has_kernel(self, agent: Any, records: Any) -> bool:
+        """Whether the hand-written CPU kernel for MDPs plays this run."""
+        if records or type(agent) not in (agents.PSRL, agents.UCBVI, agents.EpsilonGreedy):
+            return False
         if isinstance(agent, agents.PSRL) and agent._is_plain and self._has_models:
-            return "PSRL on a class of models has no fused kernel"
-        if type(self.noise_model) not in (*ADDITIVE.values(), classes.BernoulliNoise):
-            return f"the fused kernel has no {type(self.noise_model).__name__}"
-        if records:
-            return "the fused kernel has no records of an MDP"
-        return None
+            return False
+        return type(self.noise_model) in (*ADDITIVE.values(), classes.BernoulliNoise)
 
     def _kernel(self, *arguments: Any) -> Any:
         from eluderjax.rl.fused import EpisodeKernel  # imports numba
