@@ -1,4 +1,4 @@
-"""Writing a `scalar.Routine`, while folding constants, sharing terms and lifting them out of loops."""
+"""Writing a `Routine`, with constants folded, and terms shared and lifted out of loops."""
 
 import contextlib
 import itertools

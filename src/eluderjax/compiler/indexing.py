@@ -30,7 +30,7 @@ def take_along(g: Graph, x: Var, indices: Var, axis: int) -> Var:
 
 
 def _shifted(rank: int, axis: int, offset: int) -> list[Axis]:
-    return [Axis(k, int(offset) * (k == axis)) for k in range(rank)]
+    return [Axis(k, int(offset) if k == axis else 0) for k in range(rank)]
 
 
 def _slice(g: Graph, types: Types, x: Var, *, start_indices: Any, strides: Any, **_: Any) -> Var:

@@ -53,10 +53,7 @@ def type_name(dtype: np.dtype, lanes: int = 0) -> str:
 
 
 def constant(number: Any, dtype: np.dtype, lanes: int = 0) -> Operand:
-    if dtype.kind == "f":
-        text = "0x" + struct.pack(">d", float(number)).hex()
-    else:
-        text = str(int(number))
+    text = "0x" + struct.pack(">d", number).hex() if dtype.kind == "f" else str(int(number))
     return vector([text] * lanes, dtype) if lanes else Operand(text, dtype)
 
 

@@ -55,6 +55,20 @@ def _triangular_solve(g: Graph, types: Types, a: Var, b: Var, **params: Any) -> 
     return x if params["left_side"] else _flip(g, x)
 
 
+def _permutation(g: Graph, types: Types, pivots: Var, **_: Any) -> Var:
+    """The order of the rows, after row i has changed places with row `pivots[i]` for each i."""
+    shape, last = types[0][0], len(pivots.shape) - 1
+    batch = [Axis(k) for k in range(last)]
+    with g.nested(repeats=True) as body:
+        i, order = g.broadcast(body.param((), I32), shape[:-1]), body.param(shape, I32)
+        at = lambda x, place: g.view(x, shape[:-1], [*batch, Axis(start=0)], [place])  # noqa: E731
+        j = indexing.clamp(g, at(pivots, i), shape[-1] - 1)
+        for place, row in ((i, at(order, j)), (j, at(order, i))):
+            order = g.scatter(order, row, [*batch, Axis(start=0)], [place])
+        body.results = [order]
+    return g.add("loop", [g.iota(shape, last)], pivots.shape[-1], types, [body])[0]
+
+
 def _qr(g: Graph, types: Types, a: Var, *, pivoting: bool, **_: Any) -> Sequence[Var]:
     if pivoting:
         raise Unsupported("pivots its columns")
@@ -102,6 +116,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "dot_general": _dot,
     "cholesky": lambda g, types, a: g.add("call", [a], ("cholesky",), types),
     "lu": lambda g, types, a: g.add("call", [a], ("lu",), types),
+    "lu_pivots_to_permutation": _permutation,
     "triangular_solve": _triangular_solve,
     "qr": _qr,
     "eigh": _eigh,

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from eluderjax.compiler import elementwise, indexing, matrices
+from eluderjax.compiler import elementwise, indexing, matrices, windows
 from eluderjax.compiler.graph import Axis, Graph, Type, Unsupported, Var
 from eluderjax.compiler.scalar import F32, I32, U32, U64
 
@@ -122,6 +122,7 @@ RULES: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(_reduce, name) for name in ("argmax", "argmin")},
     **indexing.RULES,
     **matrices.RULES,
+    **windows.RULES,
     "add_any": functools.partial(_elementwise, "add"),
     "mul": _multiply,
     "square": _multiply,

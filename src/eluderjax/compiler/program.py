@@ -66,7 +66,7 @@ class Program:
                     cache.write(
                         name, code := cache.Code(lanes, scratch_bytes, processor.build(text))
                     )
-                _LINKED[name] = code, target.load(code.machine_code, name)
+                _LINKED[name] = code, target.load(code.machine_code)
         (self.lanes, self.scratch_bytes, _), library = _LINKED[name]
         self._run = _SIGNATURE(library[target.ENTRY])
 

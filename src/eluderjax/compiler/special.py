@@ -198,7 +198,7 @@ def incomplete_beta(a: Value, b: Value, x: Value) -> Value:
 
 def _flattened_i0e(t: float) -> float:
     x = 8 * (1 + t) / (1 - t)
-    return _scipy().i0e(x) * math.sqrt(1 + 6 * x)
+    return _scipy().i0e(x) * math.sqrt(1 + x)
 
 
 def _flattened_i1e(t: float) -> float:
@@ -213,7 +213,7 @@ def _bessel(function: Callable[[float], float], a: Value) -> Value:
 
 
 def bessel_i0e(x: Value) -> Value:
-    return _bessel(_flattened_i0e, abs(x)) / math.sqrt(6) / (abs(x) + 1 / 6).sqrt()
+    return _bessel(_flattened_i0e, abs(x)) / (1 + abs(x)).sqrt()
 
 
 def bessel_i1e(x: Value) -> Value:

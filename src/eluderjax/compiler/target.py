@@ -1,6 +1,7 @@
 """All that the compiler knows of a processor, and the calls to LLVM."""
 
 import functools
+import itertools
 import threading
 from typing import Any, NamedTuple
 
@@ -8,12 +9,14 @@ import llvmlite.binding as llvm
 
 ENTRY = "run"
 _LLVM = threading.RLock()  # its default context serves one thread at a time
+_LIBRARIES = itertools.count()
 
 # How to read and write the floating-point control register, and its bits that flush subnormals.
 _CONTROLS = {
     "x86_64": (
         "declare void @llvm.x86.sse.stmxcsr(ptr)\ndeclare void @llvm.x86.sse.ldmxcsr(ptr)",
-        "%word = alloca i32\ncall void @llvm.x86.sse.stmxcsr(ptr %word)\n%old = load i32, ptr %word",
+        "%word = alloca i32\ncall void @llvm.x86.sse.stmxcsr(ptr %word)\n"
+        "%old = load i32, ptr %word",
         "store i32 {0}, ptr %word\ncall void @llvm.x86.sse.ldmxcsr(ptr %word)",
         "or i32 %old, 32832",
     ),
@@ -80,11 +83,11 @@ def host() -> Target:
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
-def load(code: bytes, name: str) -> Any:
+def load(code: bytes) -> Any:
     """Link object code into this process. `library[ENTRY]` is valid while the library is held."""
     with _LLVM:
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        return builder.export_symbol(ENTRY).link(_linker(), name)
+        return builder.export_symbol(ENTRY).link(_linker(), f"program {next(_LIBRARIES)}")
 
 
 @functools.cache
@@ -96,4 +99,5 @@ def _initialise() -> None:
 @functools.cache
 def _linker() -> Any:
     _initialise()
-    return llvm.create_lljit_compiler()
+    # The older linker may place code and its constants too far apart, and then aborts.
+    return llvm.create_lljit_compiler(use_jit_link=True)

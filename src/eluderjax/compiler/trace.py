@@ -51,16 +51,17 @@ def is_key(x: Any) -> bool:
 def type_of(aval: Any) -> Type:
     if not isinstance(aval, jax.core.ShapedArray):
         raise Unsupported(f"takes or gives a {type(aval).__name__}, which is not an array")
+    shape = tuple(map(int, aval.shape))
     if isinstance(aval.dtype, np.dtype):
         if aval.dtype == jax.dtypes.float0:  # the tangent of an integer, which holds nothing
-            return aval.shape, BOOL
+            return shape, BOOL
         if aval.dtype.kind not in "biu" and aval.dtype.char not in "fd":
             raise Unsupported(f"computes in {aval.dtype}")
     elif str(aval.dtype) != "key<fry>":
         raise Unsupported(f"uses a {aval.dtype}, which is not a Threefry key")
     if aval.size > LARGEST_ARRAY:
         raise Unsupported(f"holds {aval.size:,} numbers for each instance")
-    return aval.shape, aval.dtype if isinstance(aval.dtype, np.dtype) else U64
+    return shape, aval.dtype if isinstance(aval.dtype, np.dtype) else U64
 
 
 def plain(value: Any) -> np.ndarray:

@@ -1,0 +1,46 @@
+"""`ej.fuse` beside XLA."""
+
+import jax
+import numpy as np
+
+import eluderjax as ej
+
+EDGES = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -2.5, 3e9, -3e9]
+
+
+def awkward(rng, *shape, dtype=np.float32):
+    """Numbers of which many tie, and of which some instances have NaN, ±∞ or ±0."""
+    if np.dtype(dtype).kind != "f":
+        most = np.iinfo(dtype)
+        edges = np.array([most.min, most.max, 0, 1, most.max // 2, 31, 32, 33], dtype)
+        small = rng.integers(-9, 9, shape).astype(dtype)
+        return np.where(rng.random(shape) < 0.3, rng.choice(edges, shape), small)
+    values = np.where(rng.random(shape) < 0.5, rng.normal(size=shape), rng.integers(-2, 3, shape))
+    spoilt = rng.random(shape) < 0.6 * rng.random((shape[0], *[1] * (len(shape) - 1))) ** 3
+    return np.where(spoilt, rng.choice(EDGES, shape), values).astype(dtype)
+
+
+def numbers(leaf):
+    is_key = jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(leaf) if is_key else leaf)
+
+
+def assert_agree(function, *args, in_axes=0, tolerance=0.0):
+    """Integers must be equal, and with no tolerance so must reals and the signs of their zeros."""
+    ours = ej.fuse(function, in_axes)(*args)
+    theirs = jax.jit(jax.vmap(function, in_axes))(*args)
+    assert jax.tree.structure(ours) == jax.tree.structure(theirs)
+    faults = []
+    for (path, a), b in zip(jax.tree.leaves_with_path(ours), jax.tree.leaves(theirs), strict=True):
+        assert (a.shape, a.dtype) == (b.shape, b.dtype), path
+        a, b = numbers(a), numbers(b)
+        if a.dtype.kind != "f":
+            same = a == b
+        elif tolerance:
+            same = np.isclose(a, b, tolerance, tolerance, equal_nan=True)
+        else:
+            same = (a == b) & (np.signbit(a) == np.signbit(b)) | np.isnan(a) & np.isnan(b)
+        if not same.all():
+            where = np.argwhere(~same)[:3].tolist()
+            faults.append(f"{jax.tree_util.keystr(path)} {where}: {a[~same][:3]} {b[~same][:3]}")
+    assert not faults, "\n".join(faults)
