@@ -25,7 +25,7 @@ def _padded(g: Graph, x: Var, fill: Any, padding: Sequence, dilation: Sequence[i
 def _windows(
     g: Graph, x: Var, shape: tuple[int, ...], first: Sequence[Axis], strides: Any, dilation: Any
 ) -> Var:
-    """`shape` ends with an axis for each stride and then those of a window. `first` precede them."""
+    """`shape` ends with the axes of the positions and of a window. `first` are x's others."""
     count, rank = len(strides), len(shape)
     steps = [g.map("mul", g.iota(shape, rank - count + k), int(n)) for k, n in enumerate(dilation)]
     axes = [Axis(rank - 2 * count + k, 0, int(n), k) for k, n in enumerate(strides)]

@@ -83,7 +83,8 @@ class FusedPlayer(StretchPlayer):
         def zeros(leaf: Any) -> np.ndarray:
             return np.zeros((count, *leaf.shape), type_of(jax.typeof(leaf))[1])
 
-        return jax.tree.map(zeros, self._carry)
+        with precision(self._dtype):
+            return jax.tree.map(zeros, self._carry)
 
     def _restored(self, words: np.ndarray, like: Any) -> Any:
         return words
