@@ -11,17 +11,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from eluderjax.compiler.context import COMPILING
 from eluderjax.errors import InputError
+from eluderjax.lowerings import matmul, running_sum
 
 UNROLLED_DIM = 16  # up to here, substitution written out is faster in XLA than a loop
 WIDTH = 16  # XLA leaves a shorter last axis unvectorised
 VARIANCE_TOLERANCE = 0.01  # relative
 MEAN_TOLERANCE = 0.05  # in standard deviations
-
-
-def matmul(a: Any, b: Any) -> Array:
-    """`a @ b` at full precision, which GPUs and TPUs do not use by default."""
-    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
 def kahan_add(total: Array, excess: Array, increment: Array) -> tuple[Array, Array]:
@@ -88,26 +85,30 @@ class Factor(NamedTuple):
             raise InputError(f"an observation needs {dim} features, but has shape {x.shape}.")
         row = jnp.zeros_like(rows[0]).at[:dim].set(x).at[dim].set(y)
         v, rests = self._eliminate(jax.lax.optimization_barrier(row))  # fused, padding is slow
-        before = 1 + matmul(jnp.tri(dim, k=-1, dtype=v.dtype), v * v)
-        after = before + v * v
-        cosine = jnp.sqrt(before / after)
-        gain, loss = v * cosine / before, v * v / (after * cosine + after)  # loss is 1 − cosine
-        increment = jnp.triu(gain[:, None] * rests - loss[:, None] * rows)
-        scale, residual = jnp.sqrt(after[-1]), rests[-1, dim] - v[-1] * rows[-1, dim]
-        return Factor(*kahan_add(*self, increment)), Change(gain * scale, residual / scale)
+        after = 1 + running_sum(v * v)
+        longer = jnp.sqrt(after)
+        shorter = jnp.concatenate([jnp.ones(1, v.dtype), longer[:-1]])  # their ratio is the cosine
+        sine = v / longer
+        gain, loss = sine / shorter, sine * v / (shorter + longer)  # loss is 1 − cosine
+        rotated = kahan_add(*self, gain[:, None] * rests - loss[:, None] * rows)
+        i, j = jnp.indices(rows.shape, sparse=True)
+        kept = (jnp.where((i <= j) & (j <= dim), *pair) for pair in zip(rotated, self, strict=True))
+        scale, residual = longer[-1], rests[-1, dim] - v[-1] * rows[-1, dim]
+        return Factor(*kept), Change(gain * scale, residual / scale)
 
     def _eliminate(self, row: Array) -> tuple[Array, Array]:
         """v, and for each i the row less Σ_{k<i} v_k [R | z]_k: [d], [d, width]."""
         rows = self.entries
         dim = len(rows)
-        if dim > UNROLLED_DIM:
+        if dim > UNROLLED_DIM or COMPILING.value:
 
             def take_off(rest: Array, inputs: tuple) -> tuple[Array, tuple]:
                 i, pivot_row = inputs
-                share = rest[i] / pivot_row[i]
+                share = rest[i] * (1 / pivot_row[i])
                 return rest - share * pivot_row, (share, rest)
 
-            return jax.lax.scan(take_off, row, (jnp.arange(dim), rows))[1]
+            inputs = jnp.arange(dim), rows
+            return jax.lax.scan(take_off, row, inputs, unroll=dim <= UNROLLED_DIM)[1]
         shares, rests = jnp.stack(self._substitute(row)), jnp.broadcast_to(row, rows.shape)
         for k in range(dim - 1):
             rests -= jnp.where(jnp.arange(dim) > k, shares[k], 0)[:, None] * rows[k][None]
@@ -120,7 +121,7 @@ class Factor(NamedTuple):
             rest = x[i]
             for k, value in enumerate(solved):
                 rest -= self.entries[k, i] * value
-            solved.append(rest / self.entries[i, i])
+            solved.append(rest * (1 / self.entries[i, i]))
         return solved
 
     @jax.jit
@@ -134,7 +135,7 @@ class Factor(NamedTuple):
             rest = y[i]
             for j, value in solved.items():
                 rest -= rows[i, j] * value
-            solved[i] = rest / rows[i, i]
+            solved[i] = rest * (1 / rows[i, i])
         return jnp.stack([solved[i] for i in range(dim)])
 
     def whiten(self, features: Array) -> Array:

@@ -9,6 +9,7 @@ Pieces are handed ordinary JAX keys, so `jax.random` works on them too.
 """
 
 import enum
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -16,9 +17,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.extend.random import threefry2x32_p
 
 from eluderjax import checks
 from eluderjax.branch import rarely
+from eluderjax.compiler.context import COMPILING
+from eluderjax.lowerings import in_pairs
 
 __all__ = ["Key", "argmax", "bits", "fold", "key", "normal", "uniform"]
 
@@ -116,13 +120,12 @@ def fold(key: Any, number: Any) -> Array:
 
 def bits(key: Any, shape: tuple[int, ...] = ()) -> Array:
     """Random uint32 words: the key's pairs, one after another, in row-major order."""
-    first, second, odd = _pairs(key, shape)
-    return jnp.where(odd == 1, second, first)
+    return in_pairs(functools.partial(_word, key), shape)
 
 
 def uniform(key: Any, shape: tuple[int, ...] = ()) -> Array:
     """Uniform on (0, 1): (the word's top 23 bits + ½) / 2²³, which is exact in float32."""
-    return (_real(bits(key, shape) >> 9) + 0.5) * 2.0**-23
+    return in_pairs(functools.partial(_uniform, key), shape)
 
 
 def normal(key: Any, shape: tuple[int, ...] = ()) -> Array:
@@ -131,7 +134,31 @@ def normal(key: Any, shape: tuple[int, ...] = ()) -> Array:
     The pair of words (a, b) gives r sin φ and r cos φ, where r² = −2 ln((⌊a/2⌋ + ½) / 2³¹) and
     φ = 2πb / 2³².
     """
-    first, second, odd = _pairs(key, shape)
+    return in_pairs(functools.partial(_normal, key), shape)
+
+
+def normal_at(key: Any, index: Array) -> Array:
+    """The element of `normal(key, shape)` at this uint32 position, whatever the shape."""
+    return _normal(key, index >> 1, index & 1)
+
+
+def uniform_at(key: Any, index: Array) -> Array:
+    """The same for `uniform`."""
+    return _uniform(key, index >> 1, index & 1)
+
+
+def _word(key: Any, pair: Array, odd: Array) -> Array:
+    first, second = _encrypt(key, pair, DRAW)
+    return jnp.where(odd == 1, second, first)
+
+
+def _uniform(key: Any, pair: Array, odd: Array) -> Array:
+    return (_real(_word(key, pair, odd) >> 9) + 0.5) * 2.0**-23
+
+
+@jax.jit
+def _normal(key: Any, pair: Array, odd: Array) -> Array:
+    first, second = _encrypt(key, pair, DRAW)
     radius = jnp.sqrt(-2 * jnp.log((_real(first >> 1) + 0.5) * 2.0**-31))
     half_turns = _real(second + (odd << 30)) * 2.0**-31
     folded = jnp.where(jnp.abs(half_turns) > 0.5, jnp.sign(half_turns) - half_turns, half_turns)
@@ -172,7 +199,7 @@ def argmax(key: Any, scores: Array, mask: Array | None = None) -> Array:
     slack = TIE_EPSILONS * float(jnp.finfo(scores.dtype).eps)
     threshold = best * jnp.where(best > 0, 1 - slack, 1 + slack).astype(scores.dtype)
     # One sum tells a lone winner, count + index, from a tie or a NaN, which reach 2·count.
-    weights = jnp.arange(count, 2 * count, dtype=scores.dtype)
+    weights = np.arange(count, 2 * count, dtype=scores.dtype)
     total = jnp.sum(jnp.where(allowed & ~(scores < threshold), weights, 0))
     lone = (total >= count) & (total < 2 * count) & ~jnp.isnan(best)
 
@@ -197,16 +224,10 @@ def _wrap(k0: Array, k1: Array) -> Array:
 
 
 def _encrypt(key: Any, counter: Any, use: int) -> tuple[Array, Array]:
-    return _threefry_traced_once(*_words(key), counter, np.uint32(use))
-
-
-def _pairs(key: Any, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
-    """Each element's pair of words, and its place in the pair.
-
-    Computing each pair twice keeps the transforms elementwise, which XLA runs faster.
-    """
-    index = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
-    return *_encrypt(key, index >> 1, DRAW), index & 1
+    words = (*_words(key), counter, np.uint32(use))
+    if COMPILING.value:  # XLA would make a loop of JAX's own primitive
+        return tuple(threefry2x32_p.bind(*jnp.broadcast_arrays(*words)))
+    return _threefry_traced_once(*words)
 
 
 def _real(word: Array) -> Array:

@@ -11,12 +11,12 @@ from eluderjax.branch import one_by_one
 from eluderjax.classes.linear import MAX_DIM
 from eluderjax.classes.noise import assumed_sd
 from eluderjax.errors import InputError
-from eluderjax.factor import matmul
 from eluderjax.inference import newton
 from eluderjax.inference.data import Counts
 from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.inference.design import g_optimal
 from eluderjax.inference.model import is_linear
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece
 from eluderjax.protocols import Observation, Offer, Problem
 

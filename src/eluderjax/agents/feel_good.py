@@ -14,10 +14,11 @@ from eluderjax import checks, classes, inference, random
 from eluderjax.agents.rule import OnPosterior
 from eluderjax.classes import links, variates
 from eluderjax.errors import InputError
-from eluderjax.factor import kahan_add, matmul
+from eluderjax.factor import kahan_add
 from eluderjax.inference.chain import Chain
 from eluderjax.inference.finite import log_weights
 from eluderjax.inference.marginals import is_exactly, link_after_scores
+from eluderjax.lowerings import matmul
 from eluderjax.piece import static
 from eluderjax.protocols import Offer, Posterior, Problem
 

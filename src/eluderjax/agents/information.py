@@ -11,10 +11,10 @@ from eluderjax.agents.rule import OnPosterior
 from eluderjax.agents.scenarios import check_points, check_samples, require_pairs, scratch_size
 from eluderjax.classes import divergences
 from eluderjax.errors import InputError
-from eluderjax.factor import matmul
 from eluderjax.inference.channel import channel
 from eluderjax.inference.contest import LEAST_CHANCE, Contest
 from eluderjax.inference.marginals import FIRST_DRAW, Scenarios, is_exactly, marginals, scenarios
+from eluderjax.lowerings import matmul
 from eluderjax.piece import static
 from eluderjax.protocols import Offer, Posterior, Problem
 

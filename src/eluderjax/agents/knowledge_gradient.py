@@ -13,9 +13,9 @@ from eluderjax.agents.rule import OnPosterior
 from eluderjax.agents.scenarios import check_points, require_pairs, scratch_size
 from eluderjax.classes import tails
 from eluderjax.errors import InputError
-from eluderjax.factor import matmul
 from eluderjax.inference.channel import channel
 from eluderjax.inference.marginals import Beta, is_exactly
+from eluderjax.lowerings import matmul
 from eluderjax.piece import static
 from eluderjax.protocols import Offer, Posterior, Problem
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax import random
-from eluderjax.factor import Factor, matmul
+from eluderjax.factor import Factor
+from eluderjax.lowerings import matmul
 
 STAGES = 16
 TRIES_PER_STAGE = 4  # stage s makes 4s proposals, 544 in all

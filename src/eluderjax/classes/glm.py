@@ -8,7 +8,7 @@ from jax import Array
 from eluderjax import checks
 from eluderjax.classes import links
 from eluderjax.classes.linear import Linear, log_cover
-from eluderjax.factor import matmul
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece, static
 
 

@@ -7,7 +7,7 @@ from jax import Array
 
 from eluderjax import checks
 from eluderjax.errors import InputError, size_text
-from eluderjax.factor import matmul
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece, static
 
 MAX_DIM = 1024

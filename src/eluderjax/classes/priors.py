@@ -10,7 +10,8 @@ from eluderjax import checks
 from eluderjax.classes.ball import sample_gaussian
 from eluderjax.classes.linear import check_dim
 from eluderjax.errors import InputError
-from eluderjax.factor import Factor, matmul
+from eluderjax.factor import Factor
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece, derived, static
 
 NORM_TAIL = 0.01  # with no norm bound, S is the 0.99 quantile of ‖θ‖

@@ -1,5 +1,6 @@
 """Gamma, Beta, Dirichlet, counting and categorical draws from the stream of `eluderjax.random`."""
 
+import functools
 import math
 
 import jax
@@ -9,12 +10,13 @@ from jax import Array
 from eluderjax import random
 from eluderjax.branch import rarely
 from eluderjax.classes import divergences
-from eluderjax.factor import matmul
+from eluderjax.lowerings import matmul, running_sum
 
 BLOCK = 64  # a categorical draw picks a block of this many, and then a member
 SMALL_STEP = 0.1  # below this, a series replaces the cancelling terms of the gamma's test
 QUARTIC_SERIES = [(-1) ** (n + 1) / n for n in range(4, 10)]  # of (ln(1 + y) − its cubic)/y⁴
 MOST_TRIES = 64  # each is accepted with probability above 0.7, so this only ends a loop on NaN
+RETRIED_AMONG = 32  # few gammas are rejected, so a pass draws again one among so many
 INVERTED_BELOW, INVERTED_TERMS = 10.0, 48
 
 
@@ -23,20 +25,35 @@ def gamma(key: Array, shapes: Array) -> Array:
 
     Try j takes its normals from `fold(key, 2j + 1)` and its uniforms from `fold(key, 2j + 2)`.
     """
-    d = shapes - 1 / 3
-    c = 1 / jnp.sqrt(9 * d)
+    count, d = len(shapes), shapes - 1 / 3
+    normals = random.normal(random.fold(key, 1), shapes.shape)
+    drawn = _try_gamma(d, normals, random.uniform(random.fold(key, 2), shapes.shape), 0 * d - 1)
+    width = min(max(count, 1), RETRIED_AMONG)
+    places = jnp.arange(width, dtype=jnp.uint32)
 
-    def attempt(carry: tuple) -> tuple:
-        tries, drawn = carry
-        y = c * random.normal(random.fold(key, 2 * tries + 1), shapes.shape)
-        u = random.uniform(random.fold(key, 2 * tries + 2), shapes.shape)
-        near = y**4 * jnp.polyval(jnp.array(QUARTIC_SERIES[::-1], y.dtype), y)
-        far = jnp.log(1 + y) - y * (1 - y * (0.5 - y / 3))
-        accepted = (y > -1) & (jnp.log(u) < 3 * d * jnp.where(jnp.abs(y) < SMALL_STEP, near, far))
-        return tries + 1, jnp.where((drawn < 0) & accepted, d * (1 + y) ** 3, drawn)
+    def waits(drawn: Array) -> Array:  # a rejected one holds minus its tries so far
+        return (drawn < 0) & (drawn > -MOST_TRIES)
 
-    start = (jnp.int32(0), 0 * d - 1)  # NaN stays NaN
-    return jax.lax.while_loop(lambda c: (c[0] < MOST_TRIES) & jnp.any(c[1] < 0), attempt, start)[1]
+    def retry_one(start: Array, d: Array, drawn: Array) -> Array:
+        place = jnp.max(jnp.where(waits(drawn), places, 0))
+        last = drawn[place]
+        tries = (-last).astype(jnp.int32)
+        normal = random.normal_at(random.fold(key, 2 * tries + 1), start + place)
+        level = random.uniform_at(random.fold(key, 2 * tries + 2), start + place)
+        again = _try_gamma(d[place], normal, level, last - 1)
+        return jnp.where((places == place) & waits(last), again, drawn)
+
+    d, drawn = (jnp.pad(x, (0, -count % width)).reshape(-1, width) for x in (d, drawn))
+    retry = functools.partial(jax.vmap(retry_one), jnp.arange(len(d), dtype=jnp.uint32) * width, d)
+    return jax.lax.while_loop(lambda drawn: jnp.any(waits(drawn)), retry, drawn).ravel()[:count]
+
+
+def _try_gamma(d: Array, normal: Array, level: Array, rejected: Array) -> Array:
+    y = normal / jnp.sqrt(9 * d)
+    near = y**4 * functools.reduce(lambda total, c: total * y + c, reversed(QUARTIC_SERIES))
+    far = jnp.log(1 + y) - y * (1 - y * (0.5 - y * (1 / 3)))
+    accepted = (y > -1) & (jnp.log(level) < 3 * d * jnp.where(jnp.abs(y) < SMALL_STEP, near, far))
+    return jnp.where(accepted, d * (1 + y) ** 3, rejected)
 
 
 def beta(key: Array, alphas: Array, betas: Array) -> Array:
@@ -130,11 +147,7 @@ def categorical(key: Array, weights: Array) -> Array:
 
 def invert(weights: Array, level: Array) -> Array:
     """The first index with weight at which the weights' sum reaches this share of their total."""
-    count = len(weights)
-    if count <= BLOCK:
-        cumulative = matmul(weights, jnp.tri(count, dtype=weights.dtype).T)  # beats `cumsum`
-    else:
-        cumulative = jnp.cumsum(weights)
+    count, cumulative = len(weights), running_sum(weights)
     places = jnp.arange(count, dtype=weights.dtype)
     # The first that reaches the level. If rounding lets none, the last that has any weight.
     ranks = jnp.where(cumulative >= level * cumulative[-1], places, 2 * count - 1 - places)

@@ -11,7 +11,7 @@ from eluderjax.compiler.scalar import Buffer, Index, Value
 
 UNROLLED_COST = 400  # scalar operations that one nest may write out
 UNROLLED_LENGTH = 32  # a longer axis is always a loop
-MASKED_ALLOWANCE = 16  # a nest under a constant mask may cost this much more: most of it folds away
+MASKED_ALLOWANCE = 32  # a nest under a constant mask may cost this much more: most of it folds away
 
 Position = tuple[Index, ...]
 

@@ -1,11 +1,13 @@
 """Which arrays are stored, and which are computed element by element where they are used.
 
 An array is fused into its consumer if that computes each element at most once. So no arithmetic on
-real numbers is repeated, and every use of an element sees the same bits.
+real numbers is repeated, and every use of an element sees the same bits. Stored arrays that follow
+from one another element by element share a loop nest, and those that only it reads need no buffer.
 """
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from eluderjax.compiler.graph import Node, Region, Var, free_variables
 
@@ -15,7 +17,48 @@ _CHEAP = ("add", "sub", "and", "or", "not", "eq", "ne", "lt", "le", "gt", "ge", 
 _CHEAP_DEPTH = 4
 
 
-def stored_nodes(region: Region) -> set[Node]:
+class Step(NamedTuple):
+    """Nodes to write in order. Those of `stored` that are still needed then share one nest."""
+
+    nodes: list[Node]
+    stored: list[Var]
+
+
+def steps(region: Region) -> Iterator[Step]:
+    """A stored array waits, with all maps that follow from it, until something else needs one."""
+    stored, results = _stored_nodes(region), set(region.results)
+    position = {node: k for k, node in enumerate(region.nodes)}
+    waiting: dict[Var, list[Node]] = {}
+
+    def take(variables: list[Var]) -> Iterator[list[Node]]:
+        for var in variables:
+            if group := waiting.get(var):
+                for out in (out for node in group for out in node.outs):
+                    del waiting[out]
+                yield group
+
+    def release(variables: list[Var]) -> Iterator[Step]:
+        for group in take(variables):
+            kept = [v for node in group for v in node.outs if node in stored or v in results]
+            needed = {var.node for var in kept}
+            for node in reversed(group):
+                needed.update(arg.node for arg in node.args if node in needed)
+            yield Step([node for node in group if node in needed], kept)
+            yield Step([node for node in group if node not in needed], [])
+
+    for node in region.nodes:
+        is_lazy = node.op in LAZY and not node.regions
+        group = [n for g in take(list(node.args)) for n in g] if node.op == "map" else []
+        yield from release(list(node.args if is_lazy or node.op == "assemble" else waiting))
+        if group or (is_lazy and node in stored and node.outs[0].size > 1):
+            group = [*sorted(group, key=position.__getitem__), node]
+            waiting.update((out, group) for member in group for out in member.outs)
+        else:
+            yield Step([node], list(node.outs) if node in stored and node.op in LAZY else [])
+    yield from release(list(waiting))
+
+
+def _stored_nodes(region: Region) -> set[Node]:
     """Each use is named by its loop nest, and by the views through which that nest looks."""
     uses: dict[Var, set[Any]] = defaultdict(set)
     for var in region.results:

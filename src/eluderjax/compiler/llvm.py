@@ -11,6 +11,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from eluderjax.compiler import lanes as analysis
+from eluderjax.compiler import unrolling
 from eluderjax.compiler.instructions import Operand, Writer, constant, vector
 from eluderjax.compiler.memory import Memory
 from eluderjax.compiler.scalar import (
@@ -27,11 +28,13 @@ from eluderjax.compiler.scalar import (
     Store,
     Value,
     While,
+    access,
     blocks_of,
 )
 from eluderjax.compiler.target import ENTRY, Target
 
 UNCHECKED_WORK = 10**6  # operations that a counted loop may take without a look at `stop`
+CACHE_BYTES = 2**14  # half of a small first-level cache, which the rest of a program shares
 _PARAMETERS = "ptr %arrays, ptr %scratch, i64 %start, i64 %end, ptr %stop"
 
 
@@ -168,17 +171,38 @@ class _Function:
     def _for(self, s: For, after: str) -> str:
         w = self.writer
         start, stop = (w.convert(self._own(end), I64) for end in (s.start, s.stop))
+        step = constant(s.step, I64)
+        if swings := self._overflows_cache(s):
+            start, stop, step = self._either_way(start, stop, step)
         position = self._variable(start)
         again = self._start()
         counter = w.value(f"load i64, ptr {position}", I64, 0)
-        self._continue_if(w.op("lt", counter, stop), after)
+        self._continue_if(w.op("ne" if swings else "lt", counter, stop), after)
         self._define(s.counter, counter._replace(name=w.convert(counter, I32).name, dtype=I32))
         self.memory.wide[s.counter] = counter
         if _work(s) > UNCHECKED_WORK:
             self._look_at_stop()
         self._block(s.body)
-        w.lines.append(f"store i64 {w.define(f'add nsw {counter}, 1')}, ptr {position}")
+        w.lines.append(f"store i64 {w.define(f'add nsw {counter}, {step.name}')}, ptr {position}")
         return again
+
+    def _overflows_cache(self, s: For) -> bool:
+        """Whether its passes may run in any order, and touch about what the first cache holds."""
+        if not unrolling.is_inner(s) or unrolling.carried(s):
+            return False
+        touched = set(filter(None, map(access, s.body.statements)))
+        each = sum(self.memory.element_bytes(buffer) for buffer, _ in touched)
+        return (s.stop.low - s.start.low) // s.step * each > CACHE_BYTES
+
+    def _either_way(self, start: Operand, stop: Operand, step: Operand) -> list[Operand]:
+        """The loop runs back and forth by turns, so it starts with what is still in the cache."""
+        w, flag = self.writer, self.writer.name()
+        self.memory.prologue += [f"{flag} = alloca i1", f"store i1 0, ptr {flag}"]
+        back = w.value(f"load i1, ptr {flag}", BOOL, 0)
+        w.lines.append(f"store {w.op('xor', back, 1)}, ptr {flag}")
+        turned = w.op("sub", stop, step), w.op("sub", start, step), w.op("sub", 0, step)
+        pairs = zip(turned, (start, stop, step), strict=True)
+        return [w.op("select", back, *pair) for pair in pairs]
 
     def _while(self, s: While, after: str) -> str:
         w, lanes = self.writer, self._width_of(s.condition)
@@ -197,5 +221,6 @@ class _Function:
 
 def _work(statement: Statement) -> int:
     inside = sum(_work(s) for block in blocks_of(statement) for s in block.statements)
-    passes = statement.stop.high - statement.start.low if isinstance(statement, For) else 1
-    return 1 + passes * inside
+    if isinstance(statement, For):
+        inside *= (statement.stop.high - statement.start.low) // statement.step
+    return 1 + inside

@@ -1,15 +1,19 @@
 """Passes over a `Routine`."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from eluderjax.compiler.scalar import (
+    Address,
     Block,
     Buffer,
+    For,
     If,
     Routine,
     Statement,
     Store,
     Value,
+    While,
     access,
     blocks_of,
     operands,
@@ -20,6 +24,7 @@ from eluderjax.compiler.scalar import (
 def tidy(routine: Routine) -> None:
     _drop_overwritten(routine.body)
     _keep(routine.body, _needed(routine))
+    _delay(routine.body)
 
 
 def _drop_overwritten(block: Block) -> set[Buffer]:
@@ -77,3 +82,41 @@ def _keep(block: Block, needed: set[Statement]) -> None:
     for statement in block.statements:
         for inner in blocks_of(statement):
             _keep(inner, needed)
+
+
+def _delay(block: Block) -> None:
+    """Compute each value just before its first use, or the next loop, so fewer need registers."""
+    waiting: dict[Statement, None] = {}
+    loads: dict[Buffer, list[Value]] = defaultdict(list)
+    order: list[Statement] = []
+
+    def emit(wanted: Iterable[Statement]) -> None:
+        stack, due = list(wanted), set()
+        while stack:
+            if (s := stack.pop()) in waiting and s not in due:
+                due.add(s)
+                stack += operands(s)
+        order.extend(sorted(due, key=position.__getitem__))
+        for s in due:
+            del waiting[s]
+
+    position = {s: k for k, s in enumerate(block.statements)}
+    for s in block.statements:
+        if isinstance(s, Value):
+            waiting[s] = None
+            if s.op == "load":
+                loads[s.attr[0]].append(s)
+            continue
+        inside = list(walk([s]))
+        emit(waiting if isinstance(s, For | While) else (x for t in inside for x in operands(t)))
+        for store in (t for t in inside if isinstance(t, Store)):
+            left = loads[store.buffer] = [x for x in loads[store.buffer] if x in waiting]
+            emit(x for x in left if _may_overlap(x.attr[1], store.address))
+        order.append(s)
+        for inner in blocks_of(s):
+            _delay(inner)
+    block.statements = order + list(waiting)
+
+
+def _may_overlap(first: Address, second: Address) -> bool:
+    return bool(first.terms or second.terms) or first.offset == second.offset

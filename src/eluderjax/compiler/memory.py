@@ -14,6 +14,7 @@ from eluderjax.compiler.scalar import BOOL, I32, I64, Address, Block, Buffer, Ro
 
 # Where the lanes' addresses can take only so many values, each is tried with a whole vector.
 MOST_BLENDED_LOADS, MOST_BLENDED_STORES = 12, 32
+MOST_LANES = 8  # for more, the processor's own gather beats a load for each lane
 _BYTE = np.dtype("i1")
 
 Terms = Iterable[tuple[Value, int]]
@@ -42,7 +43,7 @@ class Memory:
             width,
             operand,
         )
-        registers, self._offsets, self.scratch_bytes = storage.plan(routine, self._element_bytes)
+        registers, self._offsets, self.scratch_bytes = storage.plan(routine, self.element_bytes)
         self._registers = dict.fromkeys(registers)
         self.tables: dict[str, None] = {}
         self.wide: dict[Value, Operand] = {}  # the counters of loops, in 64 bits
@@ -70,6 +71,8 @@ class Memory:
                 one = self._load_one(buffer, at)
                 one = one if one.lanes else w.splat(one, self._width)
                 held = w.op("select", chosen, one, held) if k else one
+        elif buffer in self._varying and _is_inside(buffer, address) and self._width <= MOST_LANES:
+            held = self._lane_by_lane(buffer, address)
         else:
             held = self._gather(self._pointers(buffer, address), dtype)
         if dtype == buffer.dtype:
@@ -99,20 +102,37 @@ class Memory:
             return buffer.dtype
         return I32 if buffer in self._varying else _BYTE
 
-    def _element_bytes(self, buffer: Buffer) -> int:
+    def element_bytes(self, buffer: Buffer) -> int:
         return self._held_as(buffer).itemsize * (self._lanes(buffer) or 1)
 
     def _is_uniform(self, address: Address) -> bool:
         return not any(value in self._varying for value, _ in address.terms)
 
-    def _load_one(self, buffer: Buffer, address: Address) -> Operand:
+    def _load_one(self, buffer: Buffer, address: Address, load: str = "load") -> Operand:
         dtype, lanes = self._held_as(buffer), self._lanes(buffer)
-        text = f"load {type_name(dtype, lanes)}, ptr {self._pointer(buffer, address)}"
+        text = f"{load} {type_name(dtype, lanes)}, ptr {self._pointer(buffer, address)}"
         return self._writer.value(text, dtype, lanes)
 
     def _store_one(self, buffer: Buffer, at: Address, new: Operand, mask: Operand | None) -> None:
-        new = self._writer.op("select", mask, new, self._load_one(buffer, at)) if mask else new
+        if mask:  # after a plain load LLVM would make a masked store, which is slow on AMD's Zen
+            load = "load" if buffer in self._registers else "load volatile"
+            new = self._writer.op("select", mask, new, self._load_one(buffer, at, load))
         self._writer.lines.append(f"store {new}, ptr {self._pointer(buffer, at)}")
+
+    def _lane_by_lane(self, buffer: Buffer, address: Address) -> Operand:
+        """Each lane takes its own part of a whole vector. A row's elements share the addresses."""
+        w, width, dtype = self._writer, self._width, self._held_as(buffer)
+        uniform, varying = self._parts(address)
+        base, index = self._pointer(buffer, uniform._replace(offset=0)), self._sum(varying, width)
+        size, kind, held = self.element_bytes(buffer), type_name(dtype, width), "poison"
+        for lane in range(width):
+            own = w.convert(w.value(f"extractelement {index}, i32 {lane}", I32, 0), I64)
+            row = w.define(f"getelementptr [{size} x i8], ptr {base}, {own}")
+            pointer = w.define(f"getelementptr i8, ptr {row}, i64 {size * address.offset}")
+            whole = w.define(f"load volatile {kind}, ptr {pointer}")
+            order = vector([k + width * (k == lane) for k in range(width)], I32)
+            held = w.define(f"shufflevector {kind} {held}, {kind} {whole}, {order}")
+        return Operand(held, dtype, width)
 
     def _gather(self, pointers: str, dtype: np.dtype) -> Operand:
         blank, everywhere = Operand("poison", dtype, self._width), constant(1, BOOL, self._width)
@@ -142,7 +162,7 @@ class Memory:
     def _pointer(self, buffer: Buffer, address: Address) -> str:
         if buffer in self._registers:
             return f"%{buffer}.{address.offset}"
-        pointer, size = self._base(buffer), self._element_bytes(buffer)
+        pointer, size = self._base(buffer), self.element_bytes(buffer)
         if not _is_inside(buffer, address):
             index = self._clamped(buffer, address, 0)
             return self._advance(pointer, size, self._writer.cast("zext", index, I64))

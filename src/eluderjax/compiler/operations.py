@@ -12,6 +12,7 @@ from eluderjax.compiler.arrays import Array, Lazy, Position, Stored, flat, nest,
 from eluderjax.compiler.builder import Builder
 from eluderjax.compiler.folding import limits
 from eluderjax.compiler.graph import Axis, Node
+from eluderjax.compiler.maths import integer_bits
 from eluderjax.compiler.scalar import I32, Buffer, Index, Value
 
 GATHER_COST = 8
@@ -136,6 +137,26 @@ def _extreme(name: str, state: State, x: Value, index: Value) -> State:
     return keep.where(best, x), keep.where(where, index)
 
 
+def _real_extreme(
+    b: Builder, name: str, dtype: np.dtype, lengths: Sequence[int], cost: int, term: Callable
+) -> Value:
+    """The largest or least term. A plain comparison loses NaN and a zero's sign, which go apart."""
+
+    def join(first: State, second: State) -> State:
+        (x, signs, lost), (y, more_signs, more_lost) = first, second
+        if name == "max":
+            return (x < y).where(y, x), signs & more_signs, lost | more_lost
+        return (y < x).where(y, x), signs | more_signs, lost | more_lost
+
+    def alone(x: Value) -> State:
+        return x, integer_bits(x), x.isnan()
+
+    empty = alone(identity(b, name, dtype))
+    step = lambda s, i: alone(term(i)) if s is empty else join(s, alone(term(i)))  # noqa: E731
+    extreme, signs, lost = _in_runs(b, lengths, cost, empty, step, join)
+    return lost.where(math.nan, extreme.copysign(signs.bits_as(dtype)))
+
+
 def reduce(b: Builder, node: Node, *args: Array, combine: Any = None) -> list[Array]:
     """With a region, `combine` applies it, and the second half of `args` start the results."""
     (name, axes), outs = node.attr, node.outs
@@ -158,6 +179,8 @@ def reduce(b: Builder, node: Node, *args: Array, combine: Any = None) -> list[Ar
             first = identity(b, name[3:], dtype), b.constant(0, I32)
             step = lambda s, i: _extreme(name, s, terms(i)[0], b.integer(i[0]))  # noqa: E731
             return (_in_order(b, lengths, cost, first, step)[1].to(outs[0].dtype),)
+        if name in ("max", "min") and dtype.kind == "f":
+            return (_real_extreme(b, name, dtype, lengths, cost, lambda i: terms(i)[0]),)
         return _in_runs(
             b,
             lengths,

@@ -8,7 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from eluderjax.compiler import cache, llvm, loops, target
+from eluderjax.compiler import cache, llvm, loops, target, unrolling
+from eluderjax.compiler.context import COMPILING
 from eluderjax.compiler.scalar import Routine
 from eluderjax.compiler.schedule import schedule
 from eluderjax.compiler.simplify import simplify
@@ -39,7 +40,8 @@ class Program:
         lanes: int | None = None,
     ) -> None:
         # JAX would keep the trace of a function that it knows, though a global may have changed.
-        traced = jax.jit(lambda *args: function(*args)).trace(*shapes)
+        with COMPILING(True):
+            traced = jax.jit(lambda *args: function(*args)).trace(*shapes)
         self.results = traced.out_info  # the shapes for one instance
         self.graph = to_graph(traced.lojax.jaxpr)
         self._captured = [np.ascontiguousarray(array) for array in self.graph.captured]
@@ -51,6 +53,7 @@ class Program:
     def routine(self) -> Routine:
         routine = schedule(self.graph, self._batched)
         loops.tidy(routine)
+        unrolling.jam(routine.body)
         return routine
 
     def module(self, processor: target.Target) -> llvm.Module:

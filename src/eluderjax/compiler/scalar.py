@@ -150,6 +150,7 @@ class For:
     start: Value
     stop: Value
     body: Block
+    step: int = 1
 
 
 @dataclass(eq=False)
@@ -221,7 +222,7 @@ def _lines(block: Block) -> Iterator[str]:
             yield f"{s.buffer}[{s.address}] = {s.value}"
         else:
             if isinstance(s, For):
-                yield f"for {s.counter} in range({s.start}, {s.stop}):"
+                yield f"for {s.counter} in range({s.start}, {s.stop}, {s.step}):"
             else:
                 yield f"{type(s).__name__.lower()} {s.condition}:"
             inside = itertools.chain.from_iterable(map(_lines, blocks_of(s)))

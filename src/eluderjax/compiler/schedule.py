@@ -58,30 +58,41 @@ class _Scope:
     """One region as it is written: the arrays still to be used, and the buffers it may change."""
 
     def __init__(
-        self, b: Builder, region: Region, given: dict[Var, Array], lent: Iterable[Buffer]
+        self,
+        b: Builder,
+        region: Region,
+        given: dict[Var, Array],
+        lent: Iterable[Buffer],
+        homes: Sequence[Buffer] = (),
     ) -> None:
+        """`homes` are the buffers that the results will end in, if those are known."""
         self._builder, self._region, self._lent = b, region, set(lent)
+        self._homes = dict(zip(region.results, homes, strict=False))
         self._first_number = next(b.numbers)  # of the buffers that it makes itself
+        self._steps = list(fusion.steps(region))
         self._last_use: dict[Var, Node | None] = {}
-        for node in region.nodes:
+        for node in (node for step in self._steps for node in step.nodes):
             self._last_use.update(dict.fromkeys((*node.args, *free_variables(node)), node))
         self._last_use.update(dict.fromkeys(region.results))
         self._live = {var: array for var, array in given.items() if var in self._last_use}
 
     def run(self) -> list[Array]:
-        stored = fusion.stored_nodes(self._region)
-        for node in self._region.nodes:
-            args = [self._live[var] for var in node.args]
-            around = {var: self._live[var] for var in free_variables(node)}
-            for var in {*node.args, *around}:
-                if self._last_use[var] is node:
-                    del self._live[var]
-            outs = self._write(node, args, around)
-            if node.op in fusion.LAZY and (node in stored or outs[0].depth > DEEPEST):
-                outs = self._store(outs)
-            pairs = zip(node.outs, outs, strict=True)
-            self._live.update((var, array) for var, array in pairs if var in self._last_use)
+        for step in self._steps:
+            for node in step.nodes:
+                self._visit(node)
+                if any(self._live[out].depth > DEEPEST for out in node.outs if out in self._live):
+                    self._store([*step.stored, *node.outs])
+            self._store(step.stored)
         return [self._live[var] for var in self._region.results]
+
+    def _visit(self, node: Node) -> None:
+        args = [self._live[var] for var in node.args]
+        around = {var: self._live[var] for var in free_variables(node)}
+        for var in {*node.args, *around}:
+            if self._last_use[var] is node:
+                del self._live[var]
+        pairs = zip(node.outs, self._write(node, args, around), strict=True)
+        self._live.update((var, array) for var, array in pairs if var in self._last_use)
 
     def _write(self, node: Node, args: list[Array], around: dict[Var, Array]) -> list[Array]:
         b = self._builder
@@ -118,15 +129,26 @@ class _Scope:
         readers = (*self._live.values(), *others)
         return self._owns(buffer) and not any(buffer in array.reads for array in readers)
 
-    def _store(self, outs: list[Array]) -> list[Array]:
-        """A long array replaces the carried array that it is computed from, which saves a copy."""
-        b, first = self._builder, outs[0]
-        if len(outs) == 1 and arrays.unrolled_axes(first.shape, outs) < len(first.shape):
-            for buffer in _overwritable(first):
-                if buffer in self._lent and self._is_spare(buffer):
-                    arrays.fill(b, [buffer], outs)
-                    return [Stored(b, buffer, first.shape)]
-        return arrays.store(b, outs)
+    def _store(self, variables: list[Var]) -> None:
+        """An array replaces the carried array that it is computed from, which saves a copy."""
+        b = self._builder
+        due = {var: self._live.pop(var) for var in variables if var in self._live}
+        outs, targets = list(due.values()), []
+        if not outs or outs[0].size == 1:
+            self._live |= {var: Single(array.only(), array.shape) for var, array in due.items()}
+            return
+        is_loop = arrays.unrolled_axes(outs[0].shape, outs) < len(outs[0].shape)
+        for var, array in due.items():
+            choices = [self._homes[var]] if var in self._homes else _overwritable(array) * is_loop
+            spare = (
+                buffer
+                for buffer in choices
+                if buffer in self._lent and buffer not in targets and self._is_spare(buffer)
+                if all(out.reads.get(buffer, True) for out in outs)
+            )
+            targets.append(next(spare, None) or b.buffer(array.size, array.dtype))
+        arrays.fill(b, targets, outs)
+        self._live |= {v: Stored(b, at, v.shape) for v, at in zip(due, targets, strict=True)}
 
     def _buffer_for(self, array: Array, others: Sequence[Array]) -> Buffer:
         """A buffer that may hold the array and then be changed, while `others` are still read."""
@@ -154,7 +176,8 @@ class _Scope:
 
         def enter(region: Region, *counter: Array) -> list[Array]:
             params = zip(region.params, (*counter, *self._results(node, carried)), strict=True)
-            return _Scope(b, region, around | dict(params), carried if region is body else ()).run()
+            own = carried if region is body else []
+            return _Scope(b, region, around | dict(params), own, own).run()
 
         if node.attr is None:
             with b.as_long_as(lambda: enter(node.regions[0])[0].only()):

@@ -1,5 +1,6 @@
 """From a jaxpr to a `Graph`: calls are inlined, and control flow becomes regions."""
 
+import functools
 import itertools
 import sysconfig
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from eluderjax.compiler.graph import (
 from eluderjax.compiler.primitives import RULES
 from eluderjax.compiler.scalar import BOOL, I32, U64
 
+UNROLLED_STEPS = 32  # a longer `scan` stays a loop, even if it asks to be unrolled
 _CALLS = {  # primitives that only run a jaxpr, and the parameter that holds it
     **dict.fromkeys(("jit", "remat2", "checkpoint", "composite", "xla_metadata_call"), "jaxpr"),
     **dict.fromkeys(("call", "closed_call", "custom_jvp_call", "custom_vjp_call"), "call_jaxpr"),
@@ -198,16 +200,19 @@ class _Reader:
             fixed, carried = params["num_consts"], params["num_carry"]
         blanks = [g.broadcast(g.constant(0, dtype), shape) for shape, dtype in types[carried:]]
         start = args[fixed : fixed + carried] + blanks
-        if not length:
-            return start
-        with g.nested(repeats=True) as body:
-            counter = body.param((), I32)
+
+        def advance(old: list[Var], counter: Var) -> list[Var]:
             step = g.map("sub", length - 1, counter) if params["reverse"] else counter
-            old = [body.param(*kind) for kind in types]
             rows = [g.take(x, 0, step) for x in args[fixed + carried :]]
             new = self.inline(params["jaxpr"], args[:fixed] + old[:carried] + rows)
-            body.results = new[:carried]
-            for stack, row in zip(old[carried:], new[carried:], strict=True):
+            for k, row in enumerate(new[carried:], carried):
                 axes = (Axis(start=0), *map(Axis, range(len(row.shape))))
-                body.results.append(g.scatter(stack, row, axes, [g.broadcast(step, row.shape)]))
+                new[k] = g.scatter(old[k], row, axes, [g.broadcast(step, row.shape)])
+            return new
+
+        if not length or (length <= UNROLLED_STEPS and not 0 < params["unroll"] < length):
+            return functools.reduce(advance, (g.constant(k, I32) for k in range(length)), start)
+        with g.nested(repeats=True) as body:
+            counter = body.param((), I32)
+            body.results = advance([body.param(*kind) for kind in types], counter)
         return g.add("loop", start, length, types, [body])

@@ -13,8 +13,8 @@ from jax import Array
 
 from eluderjax import checks, classes
 from eluderjax.errors import InputError, size_text
-from eluderjax.factor import matmul
 from eluderjax.inference.least_squares.convex import decompose, support
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece
 
 MAX_PAIRS = 2**26

@@ -15,8 +15,8 @@ import numpy as np
 from jax import Array
 
 from eluderjax.classes import divergences, tails
-from eluderjax.factor import matmul
 from eluderjax.inference.marginals import Beta, Normal
+from eluderjax.lowerings import matmul
 
 REACH = 5.3  # standard deviations; about 10⁻⁷ of a law lies beyond
 LEAST_SHARE, LEAST_CHANCE = 1e-6, 1e-25

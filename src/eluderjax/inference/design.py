@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from eluderjax.factor import matmul
+from eluderjax.lowerings import matmul
 
 TOLERANCE = 0.05  # of the largest variance, above its least possible value, the rank
 STEPS_PER_DIM = 100

@@ -9,11 +9,11 @@ from jax import Array
 
 from eluderjax import checks
 from eluderjax.errors import InputError
-from eluderjax.factor import matmul
 from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.inference.farthest import farthest
 from eluderjax.inference.gaussian import GaussianPosterior, GaussianState, Ridge
 from eluderjax.inference.tracking import Tracked
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece
 from eluderjax.protocols import Observation, Offer, Problem
 

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax import random
-from eluderjax.factor import Factor, matmul
+from eluderjax.factor import Factor
+from eluderjax.lowerings import matmul
 
 STEPS = 16
 

@@ -10,8 +10,9 @@ from eluderjax import checks, classes
 from eluderjax.classes.ball import sample_gaussian
 from eluderjax.classes.noise import assumed_sd
 from eluderjax.errors import InputError
-from eluderjax.factor import Change, Factor, matmul
+from eluderjax.factor import Change, Factor
 from eluderjax.inference.model import class_of, gaussian_prior
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece
 from eluderjax.protocols import Observation, Offer, Problem
 

@@ -10,11 +10,12 @@ from eluderjax import checks, classes
 from eluderjax.classes.ball import sample_gaussian
 from eluderjax.classes.noise import admitted, assumed_noise
 from eluderjax.errors import InputError
-from eluderjax.factor import Factor, matmul
+from eluderjax.factor import Factor
 from eluderjax.inference import newton
 from eluderjax.inference.data import Data
 from eluderjax.inference.likelihood import Likelihood
 from eluderjax.inference.model import class_of, gaussian_prior, link_of
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece, static
 from eluderjax.protocols import Observation, Offer, Problem
 

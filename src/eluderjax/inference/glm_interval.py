@@ -10,9 +10,10 @@ from eluderjax import checks, classes
 from eluderjax.classes import links
 from eluderjax.classes.noise import assumed_sd
 from eluderjax.errors import InputError
-from eluderjax.factor import Factor, matmul
+from eluderjax.factor import Factor
 from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.inference.glm import GLMEstimator, GLMState, MaximumLikelihood
+from eluderjax.lowerings import matmul
 from eluderjax.protocols import Observation, Offer, Problem
 
 LARGEST_SQUARE = 1e30  # of a radius. Far below this, the bonus already hides the means.

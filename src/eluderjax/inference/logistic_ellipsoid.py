@@ -9,10 +9,11 @@ from jax import Array
 
 from eluderjax import checks, classes
 from eluderjax.errors import InputError
-from eluderjax.factor import Factor, matmul
+from eluderjax.factor import Factor
 from eluderjax.inference.data import count_fixed_actions
 from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.inference.glm import GLMEstimator, GLMState, MaximumLikelihood
+from eluderjax.lowerings import matmul
 from eluderjax.protocols import Observation, Offer, Problem
 
 

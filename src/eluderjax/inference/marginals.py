@@ -8,7 +8,6 @@ from jax import Array
 
 from eluderjax import classes, random
 from eluderjax.classes import links, tails
-from eluderjax.factor import matmul
 from eluderjax.inference.arms import ArmPosterior, parameters
 from eluderjax.inference.finite import FinitePosterior
 from eluderjax.inference.gaussian import GaussianEstimator
@@ -17,6 +16,7 @@ from eluderjax.inference.least_squares import LeastSquares
 from eluderjax.inference.model import link_of, scores
 from eluderjax.inference.per_arm import PerArm
 from eluderjax.inference.sample_means import SampleMeans
+from eluderjax.lowerings import matmul
 from eluderjax.protocols import Offer
 
 FIRST_DRAW = 2  # the numbers below are folded in for a rule's own draws

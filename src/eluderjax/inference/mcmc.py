@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax import checks, random
-from eluderjax.factor import matmul
 from eluderjax.inference import newton
 from eluderjax.inference.chain import Chain
 from eluderjax.inference.glm import GLMEstimator, GLMState, LaplacePosterior
+from eluderjax.lowerings import matmul
 from eluderjax.piece import static
 from eluderjax.protocols import Observation, Problem
 

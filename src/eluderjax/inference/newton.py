@@ -8,9 +8,10 @@ import numpy as np
 from jax import Array
 
 from eluderjax.branch import either
-from eluderjax.factor import Factor, matmul
+from eluderjax.factor import Factor
 from eluderjax.inference.data import Data
 from eluderjax.inference.likelihood import Likelihood
+from eluderjax.lowerings import matmul
 
 HALVINGS = 60
 SCALAR_STEPS = 80

@@ -13,11 +13,12 @@ from jax import Array
 
 from eluderjax import checks, classes, random
 from eluderjax.classes.noise import assumed_noise, assumed_sd
-from eluderjax.factor import Factor, matmul
+from eluderjax.factor import Factor
 from eluderjax.inference import newton
 from eluderjax.inference.chain import Chain
 from eluderjax.inference.descent import Descent, check_optimizer
 from eluderjax.inference.smooth import Model, SmoothEstimator
+from eluderjax.lowerings import matmul
 from eluderjax.piece import static
 from eluderjax.protocols import Observation, Offer, Problem
 

@@ -10,13 +10,14 @@ from jax import Array
 from eluderjax import checks, random
 from eluderjax.classes.noise import admitted, assumed_sd
 from eluderjax.errors import InputError
-from eluderjax.factor import Factor, matmul
+from eluderjax.factor import Factor
 from eluderjax.inference import newton
 from eluderjax.inference.data import Counts, Data
 from eluderjax.inference.finite import finite_table
 from eluderjax.inference.gaussian import GaussianEstimator, GaussianPosterior, GaussianState
 from eluderjax.inference.glm import NEWTON_STEPS, GLMEstimator, GLMState, LaplacePosterior
 from eluderjax.inference.model import link_of
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece, static
 from eluderjax.protocols import Observation, Offer, Problem
 

@@ -4,15 +4,14 @@ Computing them from the factor costs O(Kd²). A rank-one downdate is cheaper, bu
 cancels when a variance falls far. So they are computed afresh on a schedule and after such a fall.
 """
 
-import functools
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from eluderjax.branch import rarely
-from eluderjax.factor import UNROLLED_DIM, Change, Factor, matmul
+from eluderjax.factor import Change, Factor
+from eluderjax.lowerings import matmul, project
 from eluderjax.protocols import Offer
 
 REFRESH_ROUNDS = 64
@@ -32,7 +31,7 @@ class Tracked(NamedTuple):
 
     def downdate(self, factor: Factor, change: Change, actions: Array, count: Array) -> "Tracked":
         """Follow the `count`-th observation, given what `Factor.absorb` returned for it."""
-        overlaps = _project(actions, factor.solve(change.u))
+        overlaps = project(actions, factor.solve(change.u))
         means, margins = self.means + change.surprise * overlaps, self.margins - overlaps**2
         stale = (count % REFRESH_ROUNDS == 0) | (jnp.min(margins) < 0)
         followed = Tracked(means, self.floors, margins)
@@ -41,11 +40,3 @@ class Tracked(NamedTuple):
     def at(self, offer: Offer) -> tuple[Array, Array]:
         """The means and the variances of the offered actions."""
         return offer.pick(self.means), offer.pick(self.floors) + offer.pick(self.margins)
-
-
-def _project(actions: Array, direction: Array) -> Array:
-    """`actions @ direction`. For small d, a sum of stored columns is twice as fast in XLA."""
-    if len(direction) > UNROLLED_DIM:
-        return matmul(actions, direction)
-    columns = jax.lax.optimization_barrier(actions.T)
-    return functools.reduce(jnp.add, (columns[j] * direction[j] for j in range(len(direction))))

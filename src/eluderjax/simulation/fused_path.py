@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from eluderjax.compiler import target
+from eluderjax.compiler.context import COMPILING
 from eluderjax.compiler.program import Program
 from eluderjax.compiler.trace import plain_like, type_of
 from eluderjax.simulation import stretch
@@ -36,7 +37,8 @@ class FusedPlayer(StretchPlayer):
         dtype: str,
         programs: Programs | None = None,
     ) -> None:
-        super().__init__(env, agent, seed, checkpoints, records, dtype, programs)
+        with COMPILING(True):
+            super().__init__(env, agent, seed, checkpoints, records, dtype, programs)
         self.device, self._stop = target.host().description, ctypes.c_bool()
         lanes = target.host().vector_bytes // np.dtype(dtype).itemsize
         self._trace(self._fitting(lanes, BLOCK_BYTES))

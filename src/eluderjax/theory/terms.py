@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax import classes
-from eluderjax.factor import Factor, matmul
+from eluderjax.factor import Factor
 from eluderjax.inference.least_squares.radius import cover_price
+from eluderjax.lowerings import matmul
 from eluderjax.protocols import Observation, Offer
 from eluderjax.theory import bounds
 from eluderjax.theory.ledger import HIDDEN, Ledger

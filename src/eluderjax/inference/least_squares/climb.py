@@ -15,8 +15,8 @@ import numpy as np
 from jax import Array
 
 from eluderjax.chunks import in_chunks
-from eluderjax.factor import matmul
 from eluderjax.inference.least_squares.convex import Shape, support
+from eluderjax.lowerings import matmul
 
 AIM = 0.999  # a step aims this far inside, so that rounding does not make it infeasible
 LEAST_RIDGE = 1e-3

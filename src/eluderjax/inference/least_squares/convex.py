@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from eluderjax.factor import VARIANCE_TOLERANCE, matmul
+from eluderjax.factor import VARIANCE_TOLERANCE
+from eluderjax.lowerings import matmul
 
 LOGIT_REACH = 40.0  # the dual weight is sought between e⁻⁴⁰ and 1 − e⁻⁴⁰
 

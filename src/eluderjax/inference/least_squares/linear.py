@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax import checks
-from eluderjax.factor import Factor, matmul
+from eluderjax.factor import Factor
 from eluderjax.inference.data import Counts
 from eluderjax.inference.least_squares.convex import Shape, decompose, fit_in_ball
+from eluderjax.lowerings import matmul
 from eluderjax.protocols import Observation, Offer
 
 

@@ -8,12 +8,12 @@ from jax import Array
 
 from eluderjax import checks, classes, random
 from eluderjax.classes import links
-from eluderjax.factor import matmul
 from eluderjax.inference.data import Counts, Data
 from eluderjax.inference.least_squares import climb
 from eluderjax.inference.least_squares.convex import Shape, decompose, fit_in_ball
 from eluderjax.inference.model import link_of
 from eluderjax.inference.smooth import Flat
+from eluderjax.lowerings import matmul
 from eluderjax.protocols import Observation, Offer
 
 FIT_STEPS = 40

@@ -11,8 +11,8 @@ from jax import Array
 from eluderjax import checks, random
 from eluderjax.classes.noise import NOISELESS_SD
 from eluderjax.errors import InputError
-from eluderjax.factor import matmul
 from eluderjax.inference.delta import check_delta, log_inverse
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece
 from eluderjax.rl import arrays, planning
 from eluderjax.rl.protocols import Plan, Problem, Trajectory

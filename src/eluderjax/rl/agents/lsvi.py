@@ -12,8 +12,9 @@ from jax import Array
 from eluderjax import checks, random
 from eluderjax.classes.linear import check_dim
 from eluderjax.classes.noise import NOISELESS_SD
-from eluderjax.factor import Factor, matmul
+from eluderjax.factor import Factor
 from eluderjax.inference.delta import check_delta, log_inverse
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece
 from eluderjax.rl import arrays, planning
 from eluderjax.rl.agents.visits import Visits

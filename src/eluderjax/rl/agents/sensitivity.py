@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax.classes import variates
-from eluderjax.factor import matmul
+from eluderjax.lowerings import matmul
 
 MOST_COPIES = 2**24
 

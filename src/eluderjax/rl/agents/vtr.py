@@ -12,10 +12,10 @@ from eluderjax import checks, classes, inference, protocols, random
 from eluderjax.branch import Changing
 from eluderjax.environments.base import whole_offer
 from eluderjax.errors import InputError
-from eluderjax.factor import matmul
 from eluderjax.inference.delta import check_delta
 from eluderjax.inference.ellipsoids import EllipsoidState
 from eluderjax.inference.least_squares.radius import squared_radius
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece
 from eluderjax.rl import arrays, planning
 from eluderjax.rl.protocols import Plan, Problem, Trajectory

@@ -14,7 +14,7 @@ from eluderjax.classes import variates
 from eluderjax.classes.noise import Counting
 from eluderjax.environments.base import ADDITIVE, COUNTING, NOISES
 from eluderjax.errors import InputError
-from eluderjax.factor import matmul
+from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece
 from eluderjax.random import Stream
 from eluderjax.rl import agents, arrays, planning

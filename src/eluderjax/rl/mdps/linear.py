@@ -11,7 +11,7 @@ from eluderjax import checks, random
 from eluderjax.classes.linear import check_dim
 from eluderjax.environments.actions import read_vector
 from eluderjax.errors import InputError
-from eluderjax.factor import matmul
+from eluderjax.lowerings import matmul
 from eluderjax.piece import static
 from eluderjax.rl import arrays
 from eluderjax.rl.mdps.base import MDP, draw_laws, range_of

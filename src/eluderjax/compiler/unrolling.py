@@ -1,0 +1,118 @@
+"""Unroll and jam: a few passes of an inner loop run side by side.
+
+A cipher or a polynomial is one long chain, in which each step waits for the last. A processor looks
+too short a way ahead to start on the next pass, so the passes are interleaved here.
+"""
+
+import copy
+from collections import defaultdict
+
+from eluderjax.compiler.scalar import (
+    I32,
+    Address,
+    Block,
+    Buffer,
+    For,
+    If,
+    Statement,
+    Store,
+    Value,
+    access,
+    blocks_of,
+    operands,
+)
+
+FEWEST_STATEMENTS, MOST_STATEMENTS = 12, 800  # in a pass, and in all that run side by side
+MOST_PASSES = 5
+
+
+def jam(block: Block) -> None:
+    """A branch seldom runs, so it is left short."""
+    statements: list[Statement] = []
+    for s in block.statements:
+        for inner in () if isinstance(s, If) else blocks_of(s):
+            jam(inner)
+        statements += _jammed(s) if isinstance(s, For) and is_inner(s) else [s]
+    block.statements = statements
+
+
+def is_inner(loop: For) -> bool:
+    """Whether it has constant bounds, and no loop or branch inside."""
+    fixed = loop.start.op == loop.stop.op == "constant"
+    return fixed and not any(map(blocks_of, loop.body.statements))
+
+
+def carried(loop: For) -> set[Buffer]:
+    """The buffers through which one pass of an inner loop may affect another."""
+    addresses: dict[Buffer, list[Address]] = defaultdict(list)
+    for buffer, address in filter(None, map(access, loop.body.statements)):
+        addresses[buffer].append(address)
+
+    def apart(buffer: Buffer) -> bool:
+        terms, offsets = addresses[buffer][0].terms, [offset for _, offset in addresses[buffer]]
+        moving = [(value, stride) for value, stride in terms if value.block is loop.body]
+        return (
+            all(address.terms == terms for address in addresses[buffer])
+            and [value for value, _ in moving] == [loop.counter]
+            and max(offsets) - min(offsets) < abs(moving[0][1]) * loop.step
+        )
+
+    return {s.buffer for s in loop.body.statements if isinstance(s, Store) and not apart(s.buffer)}
+
+
+def _jammed(loop: For) -> list[Statement]:
+    body, first, count = loop.body.statements, loop.start.low, loop.stop.low - loop.start.low
+    shared, early = carried(loop), dict.fromkeys([loop.counter])
+    for s in body:
+        if isinstance(s, Value) and all(x in early or x.block is not s.block for x in operands(s)):
+            if s.op != "load" or s.attr[0] not in shared:
+                early[s] = None
+        elif isinstance(s, Store) and s.buffer not in shared:
+            shared.add(s.buffer)  # a later load must stay behind it
+    most = min(MOST_STATEMENTS // len(body), MOST_PASSES, count)
+    if len(early) < FEWEST_STATEMENTS or most < 2:
+        return [loop]
+    passes = min(range(most, 1, -1), key=lambda n: count % n)
+    end = first + count - count % passes
+    whole, sources = _passes(loop, first, end, passes)
+    whole.body.statements += [source[s] for s in body if s in early for source in sources]
+    whole.body.statements += [source[s] for source in sources for s in body if s not in early]
+    if end == loop.stop.low:
+        return [whole]
+    rest, (source,) = _passes(loop, end, loop.stop.low, 1)
+    rest.body.statements += [source[s] for s in body]
+    return [whole, rest]
+
+
+def _passes(loop: For, start: int, stop: int, step: int) -> tuple[For, list[dict]]:
+    """A loop with all but the body's statements, and for each of its passes a copy of those."""
+    b, body = loop.counter.builder, Block(loop.body.parent, True)
+
+    def made(like: Value, **changes: object) -> Value:
+        value = copy.copy(like)
+        for name, new in {"block": body, "number": next(b.numbers), **changes}.items():
+            setattr(value, name, new)
+        return value
+
+    counter = made(loop.counter, low=start, high=stop - step)
+
+    def copies(shift: int) -> dict:
+        shifted = made(loop.counter, op="add", args=(counter, b.constant(shift, I32)))
+        body.statements.append(shifted)
+        new: dict = {loop.counter: shifted}
+
+        def moved(address: Address) -> Address:
+            terms = ((counter if x is loop.counter else new.get(x, x), n) for x, n in address.terms)
+            offset = address.offset + shift * dict(address.terms).get(loop.counter, 0)
+            return Address(tuple(terms), offset)
+
+        for s in loop.body.statements:
+            if isinstance(s, Store):
+                new[s] = Store(s.buffer, moved(s.address), new.get(s.value, s.value))
+            elif isinstance(s, Value):
+                attr = (s.attr[0], moved(s.attr[1])) if s.op == "load" else s.attr
+                new[s] = made(s, args=tuple(new.get(x, x) for x in s.args), attr=attr)
+        return new
+
+    sources = [copies(shift) for shift in range(step)]
+    return For(counter, b.integer(start), b.integer(stop), body, step), sources
