@@ -25,10 +25,13 @@ def numbers(leaf):
     return np.asarray(jax.random.key_data(leaf) if is_key else leaf)
 
 
-def assert_agree(function, *args, in_axes=0, tolerance=0.0):
+def assert_agree(function, *args, in_axes=0, tolerance=0.0, lapack=False):
     """Integers must be equal, and with no tolerance so must reals and the signs of their zeros."""
     ours = ej.fuse(function, in_axes)(*args)
-    theirs = jax.jit(jax.vmap(function, in_axes))(*args)
+    if lapack:  # under `vmap`, two of XLA's calls to it can deadlock
+        theirs = jax.lax.map(lambda row: function(*row), args)
+    else:
+        theirs = jax.jit(jax.vmap(function, in_axes))(*args)
     assert jax.tree.structure(ours) == jax.tree.structure(theirs)
     faults = []
     for (path, a), b in zip(jax.tree.leaves_with_path(ours), jax.tree.leaves(theirs), strict=True):

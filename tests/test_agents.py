@@ -125,7 +125,6 @@ def test_least_squares_optimism_pays_at_most_the_width():
     env = ej.environments.Linear(3, 8, norm_bound=1.0, noise_sd=0.02)
     agent = agents.UCB(ej.inference.LeastSquares(noise_sd=0.02))  # the program of the coverage test
     runs = ej.simulate(env, agent, 100, 192, record=["width", "in_set"]).isel(agent=0)
-    assert runs.backend == "jax"
     assert runs.in_set.all()
     assert (np.diff(runs.regret, prepend=0) <= runs.width + 1e-4).all()
     assert runs.mean_regret[-1] < runs.uniform_regret / 5

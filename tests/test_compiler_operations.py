@@ -151,7 +151,7 @@ def test_linear_algebra(size, real):
     rng = np.random.default_rng(4)
     a = np.linalg.qr(rng.normal(size=(COUNT, size, size)))[0] * rng.uniform(0.5, 2, size)
     args = a.astype(real), rng.normal(size=(COUNT, size, 2)).astype(real)
-    assert_agree(function, *args, tolerance=rounding(real))
+    assert_agree(function, *args, tolerance=rounding(real), lapack=True)
 
 
 def test_random_bits_and_keys_are_exact():

@@ -11,7 +11,6 @@ from gpu_cases import CASES, TABLE, Case
 
 from eluderjax import agents
 from eluderjax.environments import GLM, Finite, IndependentArms, Linear
-from eluderjax.errors import InputError
 from eluderjax.simulation import backends, gpu_check
 
 # The lengths of these actions tie only up to rounding, which then decides the first choice.
@@ -227,11 +226,14 @@ def test_the_choice_where_the_gpu_kernel_does_not_apply():
     assert (player.backend, findings) == ("jax", [])
     player, findings = build(arms, "fused")
     assert (player.backend, on_gpu(player)) == ("fused", False)
-    assert findings == ["the CPU kernel ran, because the GPU kernel has no independent arms."]
+    assert findings == [
+        "the CPU kernel ran, because the GPU kernel has no IndependentArms environment."
+    ]
     player, findings = build(Case(Linear(3, 8), agents.VarianceIDS()))
     assert (player.backend, findings) == ("jax", [])
-    with pytest.raises(InputError, match="only the identity and logistic links"):
-        build(Case(GLM(2, 3, link="probit"), agents.Uniform()), "fused")
+    player, findings = build(Case(GLM(2, 3, link="probit"), agents.Uniform()), "fused")
+    assert not on_gpu(player)
+    assert "link" in findings[0]
     for other in (stand_in.device(0, "tpu", "TFRT TPU"), stand_in.device(0, "gpu", "rocm 60300")):
         with stand_in.seeing(other):
             player, findings = build(CASES["means, uniform"])

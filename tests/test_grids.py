@@ -10,7 +10,7 @@ import eluderjax as ej
 from eluderjax import agents, inference
 from eluderjax.environments import GaussianProcess, Linear
 from eluderjax.experiments.experiment import load
-from eluderjax.simulation import jax_path
+from eluderjax.simulation.fused_path import FusedPlayer
 from eluderjax.simulation.job import Job
 
 ENV, THOMPSON = Linear(3, 8), agents.Thompson()
@@ -47,14 +47,12 @@ def test_each_point_equals_a_run_of_its_own(monkeypatch):
 
 
 def test_numeric_settings_compile_once_even_beside_a_plain_agent(monkeypatch):
-    compiled, compile_ = [], jax_path.JaxPlayer._compile
-    monkeypatch.setattr(
-        jax_path.JaxPlayer, "_compile", lambda *a: compiled.append(1) or compile_(*a)
-    )
+    traced, trace = [], FusedPlayer._traced
+    monkeypatch.setattr(FusedPlayer, "_traced", lambda player: traced.append(1) or trace(player))
     grid = {"environment.prior_variance": [1, 4.0, 9], "agents.always.index": [0, 1]}
     with pytest.warns(ej.RunWarning, match="always at environment.prior_variance = .*index = 0"):
         runs = ej.sweep(Linear(features=[[0.0], [1], [1]], theta=[1]), Always(0), grid, 5, 2)
-    assert len(compiled) == 2  # a plain object's settings are constants
+    assert len(traced) == 2  # a plain object's settings are constants
     np.testing.assert_array_equal(runs.mean_regret[0, :, :, -1], [[5, 0]] * 3)
 
 

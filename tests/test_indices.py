@@ -181,25 +181,14 @@ def test_the_fair_binomial_has_the_binomials_law(coins):
     )
 
 
-def test_a_new_index_is_fused_as_it_stands_or_says_why_not():
+def test_a_new_index_is_fused_as_it_stands():
     class Cautious(agents.MOSS):
         def index(self, law, turn):
             return jnp.where(law.plays >= 2, law.means - law.variances**2 / abs(law.plays), 9)
 
-    class Wavy(agents.MOSS):
-        def index(self, law, turn):
-            return jnp.sin(law.means)
-
-    class Restless(agents.MOSS):
-        def act(self, state, offer, key):
-            return super().act(state, offer, key)
-
     actions, rewards = histories(GAUSSIAN, Cautious())
     _, n, s, squares = (x[:, -1] if x.ndim == 3 else x for x in tallies(actions, rewards))
     assert (actions[:, -1] == np.argmax(s / n - (squares / n - (s / n) ** 2) ** 2 / n, 1)).all()
-    for agent, reason in ((Wavy(), "its index uses sin"), (Restless(), "has no fused kernel")):
-        with pytest.raises(ej.InputError, match=reason):
-            histories(GAUSSIAN, agent)
 
 
 @pytest.mark.parametrize(

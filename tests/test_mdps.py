@@ -359,7 +359,6 @@ def run(env, agent, **options):
         (lambda: run(CHANGING, rl.PSRL(), record="width"), "an MDP has no record 'width'"),
         (lambda: run(CHANGING, Fixed(POLICY), record="optimistic"), "plan has no values"),
         (lambda: run(CHANGING, Fixed(POLICY[0])), r"probabilities of shape \(3, 4, 2\)"),
-        (lambda: run(oracle.MODELS, rl.PSRL(), backend="fused"), "class of models has no fused"),
         (lambda: run(rl.RiverSwim(), rl.PSRL(), horizon=2e8), "past the limit of 2,147,483,647"),
         (lambda: run(ej.environments.IndependentArms(3), rl.PSRL()), "is a bandit.* Thompson"),
     ],

@@ -85,15 +85,14 @@ class Factor(NamedTuple):
             raise InputError(f"an observation needs {dim} features, but has shape {x.shape}.")
         row = jnp.zeros_like(rows[0]).at[:dim].set(x).at[dim].set(y)
         v, rests = self._eliminate(jax.lax.optimization_barrier(row))  # fused, padding is slow
-        after = 1 + running_sum(v * v)
-        longer = jnp.sqrt(after)
-        shorter = jnp.concatenate([jnp.ones(1, v.dtype), longer[:-1]])  # their ratio is the cosine
-        sine = v / longer
-        gain, loss = sine / shorter, sine * v / (shorter + longer)  # loss is 1 − cosine
+        after = jnp.sqrt(1 + running_sum(v * v))
+        before, inverse_before = (jnp.append(1, part[:-1]) for part in (after, 1 / after))
+        sine = v * (1 / after)
+        gain, loss = sine * inverse_before, sine * v / (before + after)  # 1 − before / after
         rotated = kahan_add(*self, gain[:, None] * rests - loss[:, None] * rows)
         i, j = jnp.indices(rows.shape, sparse=True)
         kept = (jnp.where((i <= j) & (j <= dim), *pair) for pair in zip(rotated, self, strict=True))
-        scale, residual = longer[-1], rests[-1, dim] - v[-1] * rows[-1, dim]
+        scale, residual = after[-1], rests[-1, dim] - v[-1] * rows[-1, dim]
         return Factor(*kept), Change(gain * scale, residual / scale)
 
     def _eliminate(self, row: Array) -> tuple[Array, Array]:

@@ -196,8 +196,7 @@ def argmax(key: Any, scores: Array, mask: Array | None = None) -> Array:
     count = scores.shape[0]
     allowed = jnp.ones(count, bool) if mask is None else mask
     best = jnp.max(jnp.where(allowed, scores, -jnp.inf))
-    slack = TIE_EPSILONS * float(jnp.finfo(scores.dtype).eps)
-    threshold = best * jnp.where(best > 0, 1 - slack, 1 + slack).astype(scores.dtype)
+    threshold = least_tied(best)
     # One sum tells a lone winner, count + index, from a tie or a NaN, which reach 2·count.
     weights = np.arange(count, 2 * count, dtype=scores.dtype)
     total = jnp.sum(jnp.where(allowed & ~(scores < threshold), weights, 0))
@@ -210,6 +209,12 @@ def argmax(key: Any, scores: Array, mask: Array | None = None) -> Array:
         return jnp.where(valid, jnp.sum(ranks <= pick, dtype=jnp.int32), -1)
 
     return rarely(~lone, break_tie, (total - count).astype(jnp.int32))
+
+
+def least_tied(best: Array) -> Array:
+    """The least score that `argmax` takes for a tie with the best."""
+    slack = TIE_EPSILONS * float(jnp.finfo(best.dtype).eps)
+    return best * jnp.where(best > 0, 1 - slack, 1 + slack).astype(best.dtype)
 
 
 def _words(key: Any) -> tuple[Array, Array]:

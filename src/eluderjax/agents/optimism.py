@@ -3,12 +3,15 @@
 from dataclasses import KW_ONLY
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array
 
 from eluderjax import checks, classes, inference
 from eluderjax.agents.rule import AgentState, Rule, direction
+from eluderjax.branch import rarely
 from eluderjax.errors import InputError
 from eluderjax.inference.defaults import defaults
+from eluderjax.inference.ellipsoids import EllipsoidState
 from eluderjax.inference.model import width_kind
 from eluderjax.protocols import ConfidenceSet, Offer, Problem
 
@@ -18,6 +21,23 @@ class Optimist(Rule):
         if isinstance(state.estimator, inference.LogisticEllipsoid):
             return state.estimator.predictor_bounds(state.belief, offer)[1]
         return self.bounds(state, offer)[1]
+
+    def _shortlisted(self, state: Any) -> Any:
+        """The first state of a compiled run. A shortlist presumes the rule as it stands here."""
+        own = ("init", "act", "update", "bounds", "_scores")
+        if any(getattr(type(self), name) is not getattr(Optimist, name) for name in own):
+            return state
+        if type(state.estimator) not in (inference.RidgeEllipsoid, inference.CredibleInterval):
+            return state
+        return state._replace(belief=state.belief.shortlisted())
+
+    def act(self, state: AgentState, offer: Offer, key: Array) -> tuple[Array, AgentState]:
+        among_all = super().act
+        if not isinstance(state.belief, EllipsoidState) or state.belief.shortlist is None:
+            return among_all(state, offer, key)
+        best = state.belief.shortlist.leader
+        offered = (jnp.asarray(offer.ids)[best] == best) & jnp.asarray(offer.mask)[best]
+        return rarely((best < 0) | ~offered, lambda: among_all(state, offer, key)[0], best), state
 
     def point(self, state: AgentState, key: Array) -> tuple[Array, AgentState]:
         """The action of the unit ball whose upper bound is highest."""

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from eluderjax.compiler.graph import Node, Region, Var, free_variables
+from eluderjax.compiler.graph import Node, Region, Var, free_variables, known_integer
 
 LAZY = ("constant", "iota", "map", "view", "reshape", "reduce")
 _REPEATED = "repeated"  # a use that may ask for an element many times
@@ -104,6 +104,8 @@ def _is_free(node: Node, depth: int) -> bool:
     """Whether computing an element again is as cheap as loading it."""
     if node.op in ("constant", "iota", "reshape") or (node.op == "view" and len(node.args) == 1):
         return True
+    if node.attr in (("min",), ("max",)) and node.outs[0].dtype.kind != "f":
+        return known_integer(node.args[1]) is not None  # a stored index would lose its bounds
     cheap = node.op == "map" and node.attr[0] in _CHEAP
     return cheap and depth > 0 and all(_is_position(arg, depth - 1) for arg in node.args)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eluderjax.compiler.scalar import BOOL, U32, U64
+from eluderjax.compiler.scalar import BOOL, I32, U32, U64
 
 # For real, signed and unsigned operands.
 _INSTRUCTIONS = {
@@ -87,6 +87,8 @@ class Writer:
         return f"call {result} @{function}({', '.join(map(str, args))})"
 
     def splat(self, x: Operand, lanes: int) -> Operand:
+        if x.dtype == BOOL:  # as wide as the numbers that it will choose between
+            return self.op("lt", self.splat(self.cast("sext", x, I32), lanes), 0)
         kind = type_name(x.dtype, lanes)
         first = self.define(f"insertelement {kind} poison, {x}, i32 0")
         text = f"shufflevector {kind} {first}, {kind} poison, <{lanes} x i32> zeroinitializer"

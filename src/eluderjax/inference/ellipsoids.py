@@ -4,6 +4,7 @@ import math
 from dataclasses import KW_ONLY
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -12,7 +13,8 @@ from eluderjax.errors import InputError
 from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.inference.farthest import farthest
 from eluderjax.inference.gaussian import GaussianPosterior, GaussianState, Ridge
-from eluderjax.inference.tracking import Tracked
+from eluderjax.inference.shortlist import FEWEST_ACTIONS, MOST_FEATURES, Shortlist
+from eluderjax.inference.tracking import REFRESH_ROUNDS, Tracked
 from eluderjax.lowerings import matmul
 from eluderjax.piece import Piece
 from eluderjax.protocols import Observation, Offer, Problem
@@ -38,6 +40,14 @@ class EllipsoidState(NamedTuple):
     rounds: Array  # [] int32: observations so far
     actions: Array | None  # [K, d], if all the fixed actions are offered each round
     tracked: Tracked | None
+    shortlist: Shortlist | None = None  # in place of `tracked`, for an optimist
+
+    def shortlisted(self) -> "EllipsoidState":
+        """The same set. If that saves time, it now follows only the highest upper bounds."""
+        actions = self.actions
+        if actions is None or len(actions) < FEWEST_ACTIONS or actions.size > MOST_FEATURES:
+            return self
+        return self._replace(tracked=None, shortlist=_fresh_shortlist(self))
 
 
 class _Ellipsoid(Piece):
@@ -62,7 +72,13 @@ class _Ellipsoid(Piece):
         count, tracked = state.rounds + 1, state.tracked
         if tracked is not None and state.actions is not None:
             tracked = tracked.downdate(belief.factor, change, state.actions, count)
-        return state._replace(belief=belief, rounds=count, tracked=tracked)
+        state = state._replace(belief=belief, rounds=count, tracked=tracked)
+        if state.shortlist is None:
+            return state
+        followed, lapsed = state.shortlist.follow(belief.factor, change, _radius(state))
+        stale = lapsed | (count % REFRESH_ROUNDS == 0)
+        shortlist = jax.lax.cond(stale, lambda: _fresh_shortlist(state), lambda: followed)
+        return state._replace(shortlist=shortlist)
 
     def estimate(self, state: EllipsoidState) -> Array:
         """The centre θ̂, [d]."""
@@ -95,10 +111,16 @@ class _Ellipsoid(Piece):
 
 def _radius(state: EllipsoidState) -> Array:
     terms = state.radius
-    log_det = 2 * jnp.sum(jnp.log(jnp.diag(state.belief.factor.root) / state.first_pivots))
+    log_det = 2 * jnp.sum(jnp.log(jnp.diag(state.belief.factor.root) * (1 / state.first_pivots)))
     log_round = jnp.log((state.rounds + 1).astype(float))
     square = terms.per_log_det * log_det + terms.per_log_round * log_round + terms.constant
     return jnp.sqrt(jnp.maximum(square, 0)) + terms.per_norm * terms.norm_bound
+
+
+def _fresh_shortlist(state: EllipsoidState) -> Shortlist:
+    assert state.actions is not None
+    factor, noise_sd, _ = state.belief
+    return Shortlist.fresh(factor, state.actions, _radius(state), noise_sd, state.rounds)
 
 
 class RidgeEllipsoid(_Ellipsoid):

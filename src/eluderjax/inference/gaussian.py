@@ -26,8 +26,8 @@ class GaussianState(NamedTuple):
 
     def absorb(self, observation: Observation) -> tuple["GaussianState", Change]:
         """The next belief, and how it differs from this one."""
-        x, y = observation.features / self.noise_sd, observation.reward / self.noise_sd
-        factor, change = self.factor.absorb(x, y)
+        (_, features, reward), scale = observation, 1 / self.noise_sd
+        factor, change = self.factor.absorb(features * scale, reward * scale)
         return self._replace(factor=factor), change
 
 

@@ -31,12 +31,19 @@ class Tracked(NamedTuple):
 
     def downdate(self, factor: Factor, change: Change, actions: Array, count: Array) -> "Tracked":
         """Follow the `count`-th observation, given what `Factor.absorb` returned for it."""
-        overlaps = project(actions, factor.solve(change.u))
-        means, margins = self.means + change.surprise * overlaps, self.margins - overlaps**2
-        stale = (count % REFRESH_ROUNDS == 0) | (jnp.min(margins) < 0)
-        followed = Tracked(means, self.floors, margins)
+        followed = self.moved(actions, factor.solve(change.u), change.surprise)
+        stale = (count % REFRESH_ROUNDS == 0) | (jnp.min(followed.margins) < 0)
         return rarely(stale, lambda: Tracked.fresh(factor, actions), followed)
+
+    def moved(self, actions: Array, direction: Array, surprise: Array) -> "Tracked":
+        """The mean has risen by surprise · direction, and the covariance lost its outer square."""
+        overlaps = project(actions, direction)
+        return Tracked(self.means + surprise * overlaps, self.floors, self.margins - overlaps**2)
+
+    @property
+    def variances(self) -> Array:
+        return self.floors + self.margins
 
     def at(self, offer: Offer) -> tuple[Array, Array]:
         """The means and the variances of the offered actions."""
-        return offer.pick(self.means), offer.pick(self.floors) + offer.pick(self.margins)
+        return offer.pick(self.means), offer.pick(self.variances)

@@ -76,7 +76,7 @@ class FusedPlayer(StretchPlayer):
 
         def play(*leaves: Any) -> Any:
             given = jax.tree.unflatten(structure, leaves)
-            return stretch.play(*given, horizon=self._horizon, sparse=True)
+            return stretch.play(*given, horizon=self._horizon)
 
         batched = jax.tree.leaves(jax.tree.broadcast(_IN_AXES, arguments))
         return Program(play, leaves, batched, self.block_size)

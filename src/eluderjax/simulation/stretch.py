@@ -9,6 +9,7 @@ from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
 from eluderjax import random
+from eluderjax.compiler.context import COMPILING
 from eluderjax.simulation.boxes import box, unbox
 from eluderjax.simulation.episode import Carry, Episode, draw, is_episodic
 
@@ -20,7 +21,7 @@ def survey(pieces: Any, horizon: int) -> tuple:
     """Trace all that a run will, to find faults and sizes without compiling."""
     env, agent, records = unbox(pieces)
     key = random.key(0)
-    game = Episode(env, agent, key, horizon, records)
+    game = Episode(env, agent, key, horizon, records, COMPILING.value)
     values = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), game.record_shapes)
     truth = draw(env, key)
     if is_episodic(env):
@@ -45,7 +46,7 @@ def stretch(horizon: int, mesh: Mesh | None) -> Any:
 
 
 def _stretch(pieces: Any, *arguments: Any, horizon: int) -> Any:
-    one = functools.partial(play, pieces, horizon=horizon, sparse=False)
+    one = functools.partial(play, pieces, horizon=horizon)
     return jax.vmap(one, (None, 0, 0, None, None))(*arguments)
 
 
@@ -58,16 +59,15 @@ def play(
     ends: Array,
     *,
     horizon: int,
-    sparse: bool,
 ) -> Any:
     """Play the rounds after `rounds[0]` up to `rounds[1]`; slot i gets the values of `ends[i]`.
 
     `rounds[2]` repeats the horizon. So unless the agent reads that, all horizons give one program,
-    which the disk cache then holds. If `sparse`, a branch skips the records between checkpoints.
-    XLA would copy every slot at that branch.
+    which the disk cache then holds. In the compiler, a branch skips the records between
+    checkpoints. XLA would copy every slot at that branch.
     """
     env, agent, records = unbox(pieces)
-    game = Episode(env, agent, random.Key(seed, instance), horizon, records)
+    game = Episode(env, agent, random.Key(seed, instance), horizon, records, COMPILING.value)
 
     def step(t: Array, loop: tuple) -> tuple:
         carry, slots, slot = loop
@@ -81,7 +81,7 @@ def play(
                 (carry.totals[0], values),
             )
 
-        filled = jax.lax.cond(due, written, lambda: slots) if sparse else written()
+        filled = jax.lax.cond(due, written, lambda: slots) if COMPILING.value else written()
         return carry, filled, slot + due.astype(jnp.int32)
 
     carry = jax.lax.cond(rounds[0] == 0, lambda: game.start, lambda: carry)

@@ -1,0 +1,122 @@
+"""Following only the fixed actions whose upper bounds can be the highest.
+
+Take an action with mean m and standard deviation s at a refresh, when the fit was θ̂. As V only
+grows, its later mean is at most m + ‖θ − θ̂‖_V·s under any θ, and its standard deviation at most s.
+While the bound that follows is below the best listed one for every action left out, the list's
+leader is the true one. So guesses set a list's length, but never a choice.
+
+The loop's length differs between instances. The compiler gains from that, and XLA would lose.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from eluderjax import random
+from eluderjax.factor import Change, Factor
+from eluderjax.inference.tracking import REFRESH_ROUNDS, Tracked
+from eluderjax.lowerings import matmul
+
+FEWEST_ACTIONS, MOST_FEATURES = 32, 2**13  # each instance holds its own copy of the features
+BLOCK = 5  # actions in a pass of the loop
+DRIFT = 1.5  # a generous guess at how far θ̂ moves between refreshes, over its typical move
+LEADER_PLAYS = 16  # a guess at how often the leader is played between refreshes
+MARGIN_EPSILONS = 64
+
+
+class Podium(NamedTuple):
+    best: Array
+    second: Array
+    leader: Array  # [] int32: the action with the best score
+
+    @classmethod
+    def empty(cls) -> "Podium":
+        return cls(jnp.array(-jnp.inf), jnp.array(-jnp.inf), jnp.int32(-1))
+
+    @property
+    def winner(self) -> Array:
+        return jnp.where(self.second < random.least_tied(self.best), self.leader, -1)
+
+
+def _rank(podium: Podium, entrant: tuple[Array, Array]) -> tuple[Podium, None]:
+    (best, second, leader), (score, action) = podium, entrant
+    behind = jnp.where(score < best, score, best)
+    second = jnp.where(behind > second, behind, second)
+    ahead = score > best
+    return Podium(jnp.where(ahead, score, best), second, jnp.where(ahead, action, leader)), None
+
+
+class Shortlist(NamedTuple):
+    """Its arrays hold the listed actions first, in their order, as rows of `BLOCK`."""
+
+    ids: Array
+    features: Array
+    tracked: Tracked
+    blocks: Array  # [] uint32: the rows that are followed
+    shift: Array  # [d]: how far θ̂ has moved since the refresh
+    reach: Array  # []: the multiple of s by which a left-out action was allowed to rise
+    ceiling: Array  # []: the largest m + reach·s among those
+    widest: Array  # []: and their largest s
+    leader: Array  # [] int32: the action with the highest bound, or −1 for a tie or a NaN
+
+    @classmethod
+    def fresh(
+        cls, factor: Factor, actions: Array, radius: Array, noise_sd: Array, count: Array
+    ) -> "Shortlist":
+        whole, (size, dim) = Tracked.fresh(factor, actions), actions.shape
+        means, variances = whole.means, whole.variances
+        drift = DRIFT * jnp.sqrt(REFRESH_ROUNDS * dim / (count + 1).astype(means.dtype))
+        later = jnp.sqrt(variances / (1 + variances * (LEADER_PLAYS / noise_sd**2)))
+        level, reach = jnp.max(means + (radius - drift) * later), radius + drift
+        hopes = means + reach * jnp.sqrt(variances)
+        left_out = hopes < level
+        before, order = jnp.cumsum(left_out, dtype=jnp.int32), jnp.arange(size, dtype=jnp.int32)
+        listed = size - before[-1]
+        places = jnp.where(left_out, listed + before - 1, order - before)
+        ids = jnp.zeros_like(order).at[places].set(order, mode="clip")
+
+        def rows(values: Array, fill: float = 0) -> Array:
+            padding = [(0, -size % BLOCK)] + [(0, 0)] * (values.ndim - 1)
+            padded = jnp.pad(values, padding, constant_values=fill)
+            return padded.reshape(-1, BLOCK, *values.shape[1:])
+
+        entrants = means + radius * jnp.sqrt(variances), order
+        podium = jax.lax.scan(_rank, Podium.empty(), entrants)[0]
+        features, *parts = (jnp.take(x, ids, axis=0, mode="clip") for x in (actions, *whole))
+        return cls(
+            ids=rows(ids),
+            features=rows(features),
+            tracked=Tracked(rows(parts[0], -jnp.inf), *map(rows, parts[1:])),
+            blocks=(listed + BLOCK - 1).astype(jnp.uint32) // BLOCK,
+            shift=jnp.zeros(dim, means.dtype),
+            reach=reach,
+            ceiling=jnp.max(jnp.where(left_out, hopes, -jnp.inf)),
+            widest=jnp.sqrt(jnp.max(jnp.where(left_out, variances, 0))),
+            leader=jnp.where(jnp.isnan(level), -1, podium.winner),
+        )
+
+    def follow(self, factor: Factor, change: Change, radius: Array) -> tuple["Shortlist", Array]:
+        """The list after what `Factor.absorb` returned, and whether it must be made afresh."""
+        direction, (means, floors, margins) = factor.solve(change.u), self.tracked
+
+        def follow_row(carry: tuple) -> tuple:
+            row, means, margins, podium, fallen = carry
+            part = Tracked(means[row], floors[row], margins[row])
+            part = part.moved(self.features[row], direction, change.surprise)
+            entrants = part.means + radius * jnp.sqrt(part.variances), self.ids[row]
+            podium = jax.lax.scan(_rank, podium, entrants, unroll=True)[0]
+            means = means.at[row].set(part.means, mode="clip")
+            margins = margins.at[row].set(part.margins, mode="clip")
+            return row + 1, means, margins, podium, fallen | jnp.any(part.margins < 0)
+
+        start = jnp.uint32(0), means, margins, Podium.empty(), False
+        _, means, margins, podium, fallen = jax.lax.while_loop(
+            lambda carry: carry[0] < self.blocks, follow_row, start
+        )
+        tracked, shift = Tracked(means, floors, margins), self.shift + change.surprise * direction
+        rise = jnp.maximum(radius + jnp.linalg.norm(matmul(factor.root, shift)) - self.reach, 0)
+        margin = MARGIN_EPSILONS * float(jnp.finfo(radius.dtype).eps) * jnp.abs(podium.best)
+        safe = self.ceiling + rise * self.widest + margin < podium.best
+        return self._replace(tracked=tracked, shift=shift, leader=podium.winner), fallen | ~safe
