@@ -147,7 +147,7 @@ def test_lapack_in_several_threads_does_not_deadlock():
             solved = jax.scipy.linalg.solve_triangular(matrix, jnp.ones((24, 100)), lower=True)
             return jnp.where(solved[0, 0] > 0, 2, 0), state
 
-    assert ej.simulate(ENV, Solver(), 50, 1024, threads=16).mean_regret[0, -1] == 0
+    assert ej.simulate(ENV, Solver(), 50, 1024, threads=16, backend="jax").mean_regret[0, -1] == 0
 
 
 @pytest.mark.parametrize(

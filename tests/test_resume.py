@@ -299,3 +299,5 @@ def test_format_one_opens_and_resumes(tmp_path, played):
     played.clear()
     assert ej.sweep(*first_format_arguments(), out=tmp_path).regret.equals(runs.regret)
     assert not played
+    with pytest.warns(ej.RunWarning, match="eluderjax 0.1.0"):
+        ej.sweep(*first_format_arguments()[:-1], 8, out=tmp_path)

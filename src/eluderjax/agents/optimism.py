@@ -22,14 +22,21 @@ class Optimist(Rule):
             return state.estimator.predictor_bounds(state.belief, offer)[1]
         return self.bounds(state, offer)[1]
 
+    def _on_ellipsoid(self, state: Any, *methods: str) -> bool:
+        """Whether the set is one of the library's ellipsoids, and no subclass has these methods."""
+        kinds = inference.RidgeEllipsoid, inference.CredibleInterval
+        same = all(getattr(type(self), name) is getattr(Optimist, name) for name in methods)
+        return same and type(state.estimator) in kinds
+
     def _shortlisted(self, state: Any) -> Any:
-        """The first state of a compiled run. A shortlist presumes the rule as it stands here."""
-        own = ("init", "act", "update", "bounds", "_scores")
-        if any(getattr(type(self), name) is not getattr(Optimist, name) for name in own):
-            return state
-        if type(state.estimator) not in (inference.RidgeEllipsoid, inference.CredibleInterval):
+        """The first state of a compiled run."""
+        if not self._on_ellipsoid(state, "init", "act", "update", "bounds", "_scores"):
             return state
         return state._replace(belief=state.belief.shortlisted())
+
+    def _widths(self, state: Any, offer: Offer) -> Array | None:
+        """The widths, if they are known better than as the difference of two large bounds."""
+        return 2 * state.belief.spread(offer)[1] if self._on_ellipsoid(state, "bounds") else None
 
     def act(self, state: AgentState, offer: Offer, key: Array) -> tuple[Array, AgentState]:
         among_all = super().act

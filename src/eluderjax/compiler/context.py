@@ -2,5 +2,6 @@
 
 import jax
 
-# `with COMPILING(True):` sets it, and `COMPILING.value` reads it. JAX keeps the traces apart.
+# `with COMPILING(value):` sets it to anything true and hashable, and `COMPILING.value` reads it.
+# JAX reuses the trace of a helper function only under an equal value.
 COMPILING = jax.make_user_context(False)

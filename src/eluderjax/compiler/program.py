@@ -39,8 +39,8 @@ class Program:
         batched: Sequence[bool],
         lanes: int | None = None,
     ) -> None:
-        # JAX would keep the trace of a function that it knows, though a global may have changed.
-        with COMPILING(True):
+        with COMPILING(COMPILING.value or True):
+            # JAX would reuse the trace of a function that it knows, though a global has changed.
             traced = jax.jit(lambda *args: function(*args)).trace(*shapes)
         self.results = traced.out_info  # the shapes for one instance
         self.graph = to_graph(traced.lojax.jaxpr)

@@ -42,6 +42,16 @@ class EllipsoidState(NamedTuple):
     tracked: Tracked | None
     shortlist: Shortlist | None = None  # in place of `tracked`, for an optimist
 
+    def spread(self, offer: Offer) -> tuple[Array, Array]:
+        """Each offered action's mean, and how far the set reaches to either side of it."""
+        if self.tracked is None:
+            factor = self.belief.factor
+            means = matmul(offer.features, factor.mean())
+            variances = factor.variances(offer.features)
+        else:
+            means, variances = self.tracked.at(offer)
+        return means, _radius(self) * jnp.sqrt(variances)
+
     def shortlisted(self) -> "EllipsoidState":
         """The same set. If that saves time, it now follows only the highest upper bounds."""
         actions = self.actions
@@ -92,12 +102,7 @@ class _Ellipsoid(Piece):
 
     def bounds(self, state: EllipsoidState, offer: Offer) -> tuple[Array, Array]:
         """The lower and the upper bound on each offered action's mean."""
-        if state.tracked is None:
-            means = matmul(offer.features, self.estimate(state))
-            variances = state.belief.factor.variances(offer.features)
-        else:
-            means, variances = state.tracked.at(offer)
-        reach = _radius(state) * jnp.sqrt(variances)
+        means, reach = state.spread(offer)
         return means - reach, means + reach
 
     def farthest(self, state: EllipsoidState, key: Array) -> Array:

@@ -50,6 +50,11 @@ def describe(value: Any, arrays: dict[str, np.ndarray], *, terse: bool = False) 
     return _Walk(arrays, terse, (), set())(value)
 
 
+def sources(value: Any) -> list[str]:
+    """The digests of all the user's code that `value` holds, and of what that code names."""
+    return re.findall(r'"source": "(\w+)"', json.dumps(describe(value, {})))
+
+
 @dataclasses.dataclass(frozen=True)
 class _Walk:
     arrays: dict[str, np.ndarray]

@@ -13,6 +13,7 @@ from eluderjax.compiler.context import COMPILING
 from eluderjax.compiler.program import Program
 from eluderjax.compiler.trace import plain_like, type_of
 from eluderjax.simulation import stretch
+from eluderjax.simulation.describe import sources
 from eluderjax.simulation.memory import tree_bytes
 from eluderjax.simulation.stretch_player import Programs, StretchPlayer, precision
 
@@ -37,7 +38,8 @@ class FusedPlayer(StretchPlayer):
         dtype: str,
         programs: Programs | None = None,
     ) -> None:
-        with COMPILING(True):
+        self._edition = (True, *sources((env, agent, records)))  # an edit outdates all traces
+        with COMPILING(self._edition):
             super().__init__(env, agent, seed, checkpoints, records, dtype, programs)
         self.device, self._stop = target.host().description, ctypes.c_bool()
         lanes = target.host().vector_bytes // np.dtype(dtype).itemsize
@@ -64,7 +66,7 @@ class FusedPlayer(StretchPlayer):
         passed = 2 * tree_bytes(self._carry) + self._slots * (8 + tree_bytes(self.records))
         self._width = max(CALL_BYTES // (passed * lanes), 1) * lanes
         self.block_bytes = lanes * self._instance_bytes + self._width * passed
-        with precision(self._dtype), self._programs.lock:
+        with precision(self._dtype), COMPILING(self._edition), self._programs.lock:
             if (key := self._program_key()) not in self._programs.compiled:
                 self._programs.compiled[key] = self._traced()
             self._program: Program = self._programs.compiled[key]

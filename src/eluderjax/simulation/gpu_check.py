@@ -15,6 +15,7 @@ from jax import Array
 from eluderjax import random
 from eluderjax.agents.rule import Rule
 from eluderjax.errors import InputError
+from eluderjax.inference.ellipsoids import EllipsoidState
 from eluderjax.inference.tracking import REFRESH_ROUNDS
 from eluderjax.kernels.gpu.variant import Variant
 from eluderjax.kernels.player import Outcome
@@ -132,7 +133,10 @@ class Follower(Piece):
         scores = self.agent._scores(state.inner, offer, key)
         near = scores >= scores.max() - NEAR * jnp.abs(scores).max()
         scripted = near & (offer.ids == state.script[state.rounds])
-        follows = scripted.any() & (near & (scores < scores.max())).any()
+        unlike = scores < scores.max()
+        if isinstance(state.inner.belief, EllipsoidState):  # rounding alone can make widths equal
+            unlike |= (offer.features != offer.features[scores.argmax()]).any(1)
+        follows = scripted.any() & (near & unlike).any()
         return jnp.where(follows, scripted.argmax(), random.argmax(key, scores)), state
 
     def update(self, state: _Following, observation: Observation, key: Array) -> _Following:

@@ -38,6 +38,9 @@ class Told(NamedTuple):
 
 
 def _width(played: Round) -> Array:
+    direct = getattr(type(played.agent), "_widths", None)
+    if direct and (widths := direct(played.agent, played.before, played.offer)) is not None:
+        return widths[played.row]
     lower, upper = played.agent.bounds(played.before, played.offer)
     return (upper - lower)[played.row]
 

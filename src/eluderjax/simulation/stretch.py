@@ -21,7 +21,7 @@ def survey(pieces: Any, horizon: int) -> tuple:
     """Trace all that a run will, to find faults and sizes without compiling."""
     env, agent, records = unbox(pieces)
     key = random.key(0)
-    game = Episode(env, agent, key, horizon, records, COMPILING.value)
+    game = Episode(env, agent, key, horizon, records, bool(COMPILING.value))
     values = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), game.record_shapes)
     truth = draw(env, key)
     if is_episodic(env):
@@ -67,7 +67,7 @@ def play(
     checkpoints. XLA would copy every slot at that branch.
     """
     env, agent, records = unbox(pieces)
-    game = Episode(env, agent, random.Key(seed, instance), horizon, records, COMPILING.value)
+    game = Episode(env, agent, random.Key(seed, instance), horizon, records, bool(COMPILING.value))
 
     def step(t: Array, loop: tuple) -> tuple:
         carry, slots, slot = loop
