@@ -102,12 +102,22 @@ def _repeats(view: Node) -> bool:
 
 def _is_free(node: Node, depth: int) -> bool:
     """Whether computing an element again is as cheap as loading it."""
-    if node.op in ("constant", "iota", "reshape") or (node.op == "view" and len(node.args) == 1):
+    if node.op in ("constant", "iota", "reshape"):
         return True
+    if node.op == "view":
+        return all(map(_is_counted, node.args[1:]))
     if node.attr in (("min",), ("max",)) and node.outs[0].dtype.kind != "f":
         return known_integer(node.args[1]) is not None  # a stored index would lose its bounds
     cheap = node.op == "map" and node.attr[0] in _CHEAP
     return cheap and depth > 0 and all(_is_position(arg, depth - 1) for arg in node.args)
+
+
+def _is_counted(var: Var, depth: int = 2 * _CHEAP_DEPTH) -> bool:
+    """Whether it follows from constants and the counters of loops, so that all lanes share it."""
+    if var.node is None:
+        return var is var.region.counter
+    simple = depth > 0 and var.node.op in ("constant", "map", "view")
+    return simple and all(_is_counted(arg, depth - 1) for arg in var.node.args)
 
 
 def _is_position(var: Var, depth: int) -> bool:

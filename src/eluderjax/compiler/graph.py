@@ -74,6 +74,7 @@ class Node:
 class Region:
     parent: Region | None = None
     repeats: bool = False  # whether it belongs to a loop
+    counter: Var | None = None  # its first parameter, if that counts the passes
     params: list[Var] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     results: list[Var] = field(default_factory=list)

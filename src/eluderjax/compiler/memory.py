@@ -84,7 +84,7 @@ class Memory:
         lanes = self._lanes(buffer) if self._is_uniform(address) else self._width
         new = w.cast("zext" if dtype == _BYTE else "sext", self._operand(value, lanes), dtype)
         if self._is_uniform(address):
-            self._store_one(buffer, address, new, mask)
+            self._store_one(buffer, address, new, mask, value.op == "select")
         elif choices := self._choices(buffer, address, MOST_BLENDED_STORES):
             for chosen, at in self._each(choices):
                 self._store_one(buffer, at, new, w.op("and", chosen, mask) if mask else chosen)
@@ -108,16 +108,18 @@ class Memory:
     def _is_uniform(self, address: Address) -> bool:
         return not any(value in self._varying for value, _ in address.terms)
 
-    def _load_one(self, buffer: Buffer, address: Address, load: str = "load") -> Operand:
+    def _load_one(self, buffer: Buffer, address: Address) -> Operand:
         dtype, lanes = self._held_as(buffer), self._lanes(buffer)
-        text = f"{load} {type_name(dtype, lanes)}, ptr {self._pointer(buffer, address)}"
+        text = f"load {type_name(dtype, lanes)}, ptr {self._pointer(buffer, address)}"
         return self._writer.value(text, dtype, lanes)
 
-    def _store_one(self, buffer: Buffer, at: Address, new: Operand, mask: Operand | None) -> None:
-        if mask:  # after a plain load LLVM would make a masked store, which is slow on AMD's Zen
-            load = "load" if buffer in self._registers else "load volatile"
-            new = self._writer.op("select", mask, new, self._load_one(buffer, at, load))
-        self._writer.lines.append(f"store {new}, ptr {self._pointer(buffer, at)}")
+    def _store_one(
+        self, buffer: Buffer, at: Address, new: Operand, mask: Operand | None, blend: bool = False
+    ) -> None:
+        new = self._writer.op("select", mask, new, self._load_one(buffer, at)) if mask else new
+        # Of a plain store of a blend, LLVM would make a masked store, which is slow on AMD's Zen.
+        store = "store volatile" if (mask or blend) and buffer not in self._registers else "store"
+        self._writer.lines.append(f"{store} {new}, ptr {self._pointer(buffer, at)}")
 
     def _lane_by_lane(self, buffer: Buffer, address: Address) -> Operand:
         """Each lane takes its own part of a whole vector. A row's elements share the addresses."""

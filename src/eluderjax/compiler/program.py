@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from eluderjax.compiler import cache, llvm, loops, target, unrolling
+from eluderjax.compiler import cache, llvm, loops, narrowing, target, unrolling
 from eluderjax.compiler.context import COMPILING
 from eluderjax.compiler.scalar import Routine
 from eluderjax.compiler.schedule import schedule
@@ -52,6 +52,7 @@ class Program:
 
     def routine(self) -> Routine:
         routine = schedule(self.graph, self._batched)
+        narrowing.narrow(routine.body)
         loops.tidy(routine)
         unrolling.jam(routine.body)
         return routine

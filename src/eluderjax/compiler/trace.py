@@ -213,6 +213,6 @@ class _Reader:
         if not length or (length <= UNROLLED_STEPS and not 0 < params["unroll"] < length):
             return functools.reduce(advance, (g.constant(k, I32) for k in range(length)), start)
         with g.nested(repeats=True) as body:
-            counter = body.param((), I32)
+            counter = body.counter = body.param((), I32)
             body.results = advance([body.param(*kind) for kind in types], counter)
         return g.add("loop", start, length, types, [body])
