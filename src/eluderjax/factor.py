@@ -96,7 +96,7 @@ class Factor(NamedTuple):
         return Factor(*kept), Change(gain * scale, residual / scale)
 
     def _eliminate(self, row: Array) -> tuple[Array, Array]:
-        """v, and for each i the row less Σ_{k<i} v_k [R | z]_k: [d], [d, width]."""
+        """v, and for each i the row less Σ_{k<i} v_k [R | z]_k, from its i-th entry on."""
         rows = self.entries
         dim = len(rows)
         if dim > UNROLLED_DIM or COMPILING.value:
@@ -104,7 +104,8 @@ class Factor(NamedTuple):
             def take_off(rest: Array, inputs: tuple) -> tuple[Array, tuple]:
                 i, pivot_row = inputs
                 share = rest[i] * (1 / pivot_row[i])
-                return rest - share * pivot_row, (share, rest)
+                right = (jnp.arange(len(rest)) > i) & (jnp.arange(len(rest)) <= dim)
+                return jnp.where(right, rest - share * pivot_row, rest), (share, rest)
 
             inputs = jnp.arange(dim), rows
             return jax.lax.scan(take_off, row, inputs, unroll=dim <= UNROLLED_DIM)[1]

@@ -49,10 +49,11 @@ class GLMState(NamedTuple):
             factor, converged = newton.absorb_at_mode(self.likelihood, self.factor, x, reward)
             state = self._replace(factor=factor)
         else:
-            data = self.data.add(observation._replace(reward=reward))
+            observation = observation._replace(reward=reward)
+            data = self.data.add(observation)
             last = newton.Mode(self.theta, self.factor, jnp.array(False))
             theta, factor, converged = newton.find_mode(
-                self.likelihood, self.prior, data, last, steps
+                self.likelihood, self.prior, data, last, steps, observation
             )
             state = self._replace(theta=theta, factor=factor, data=data)
         return state._replace(unconverged=self.unconverged + (~converged).astype(jnp.int32))

@@ -1,5 +1,6 @@
 """The mode of a GLM's posterior, by damped Newton steps: on all the data, or on one observation."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -7,17 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from eluderjax.branch import either
+from eluderjax.branch import either, rarely
 from eluderjax.factor import Factor
 from eluderjax.inference.data import Data
 from eluderjax.inference.likelihood import Likelihood
 from eluderjax.lowerings import matmul
+from eluderjax.protocols import Observation
 
 HALVINGS = 60
 SCALAR_STEPS = 80
 SUFFICIENT_SHARE = 0.1  # of the decrease that the slope promises
 LEAST_CURVATURE = 1e-20
 STALE_PIVOT = 1e-3
+SHRINKAGE = 0.25  # a step that is longer than this share of the last one calls for a new Hessian
 
 
 def tolerance(dtype: Any) -> float:
@@ -38,41 +41,83 @@ def objective(likelihood: Likelihood, prior: Factor, data: Data, theta: Array) -
     return jnp.concatenate([data.weigh(losses), pulls])
 
 
-def find_mode(likelihood: Likelihood, prior: Factor, data: Data, last: Mode, steps: Any) -> Mode:
-    """Newton's method from `last`, halving each step until the objective falls.
+def find_mode(
+    likelihood: Likelihood,
+    prior: Factor,
+    data: Data,
+    last: Mode,
+    steps: Any,
+    newest: Observation | None = None,
+) -> Mode:
+    """Newton's method, halving each step until the objective falls.
 
-    The Hessian is formed in the coordinates that the last one whitens. It is near the identity
-    there, so float32 keeps its pivots.
+    It starts where cheap steps on the Hessian of `last` end, and one step then usually suffices.
+    `newest` is an observation of the data that this Hessian lacks. Each new Hessian is formed in
+    the coordinates that the last one whitens. It is near the identity there, so float32 keeps its
+    pivots.
     """
     features, eps = data.features, float(jnp.finfo(last.theta.dtype).eps)
 
     def terms(theta: Array) -> Array:
         return objective(likelihood, prior, data, theta)
 
-    def iterate(carry: tuple) -> tuple:
-        count, (theta, factor, _) = carry
+    def derivatives(theta: Array) -> tuple[Array, Array]:
+        """The objective's gradient, and the curvature of each action's loss."""
         eta = matmul(features, theta)
         slopes, curvatures = map(data.weigh, likelihood.derivatives(eta, data.counts.means))
+        pull = matmul(matmul(prior.root, theta) - prior.target, prior.root)
+        return matmul(slopes, features) + pull, curvatures
+
+    def iterate(carry: tuple) -> tuple:
+        count, (theta, factor, _) = carry
+        gradient, curvatures = derivatives(theta)
         whitened = factor.whiten(jnp.concatenate([features, prior.root]))
         weights = jnp.concatenate([curvatures, jnp.ones_like(theta)])
         change, fresh = cholesky(matmul(whitened.T * weights[None], whitened))
         factor = centred(matmul(change, factor.root), theta)
-        pull = matmul(matmul(prior.root, theta) - prior.target, prior.root)
-        gradient = factor.whiten((matmul(slopes, features) + pull)[None])[0]
-        step, length = -factor.solve(gradient), jnp.linalg.norm(gradient)
+        step, length = _newton_step(factor, gradient)
         # What rounding θ and the means can do, in standard deviations.
         blur = jnp.linalg.norm(matmul(jnp.abs(factor.root), jnp.abs(theta)))
         blur += jnp.sqrt(data.total(likelihood.signal(data.counts.means)))
         done = (length <= tolerance(theta.dtype) + 4 * eps * blur) & fresh
-        theta = theta + _step_size(terms, theta, step, length**2, data.counts.rounds, done) * step
+        search = functools.partial(_step_size, terms, theta, step, length**2, data.counts.rounds)
+        theta += rarely(~done, lambda: search(done), jnp.ones_like(length)) * step
         return count + 1, Mode(theta, centred(factor.root, theta), done)
 
+    hessian = last.factor
+    if newest is not None:
+        x = jnp.asarray(newest.features, float)
+        curvature = likelihood.derivatives(matmul(x, last.theta), newest.reward)[1]
+        hessian = hessian.absorb(jnp.sqrt(curvature) * x, 0.0)[0]
+    theta, near = _approach(lambda theta: derivatives(theta)[0], hessian, last.theta)
     # At a new action the last θ may overflow, or be so far up an exponential that steps crawl.
+    warm = Mode(theta, last.factor, jnp.array(False))
     cold = Mode(prior.mean(), prior, jnp.array(False))
-    warm = last._replace(converged=jnp.array(False))
-    better = jnp.sum(terms(warm.theta)) <= jnp.sum(terms(cold.theta))
+    better = rarely(~near, lambda: jnp.sum(terms(theta)) <= jnp.sum(terms(cold.theta)), near)
     start = (jnp.int32(0), either(better, warm, cold))
     return jax.lax.while_loop(lambda c: (c[0] < steps) & ~c[1].converged, iterate, start)[1]
+
+
+def _newton_step(hessian: Factor, gradient: Array) -> tuple[Array, Array]:
+    """The step, and its length in standard deviations."""
+    whitened = hessian.whiten(gradient[None])[0]
+    return -hessian.solve(whitened), jnp.linalg.norm(whitened)
+
+
+def _approach(gradient: Any, hessian: Factor, theta: Array) -> tuple[Array, Array]:
+    """Steps on one Hessian while they shrink fast. Gives θ, and whether it is near the mode."""
+
+    def advance(carry: tuple) -> tuple:
+        theta, step, last, _ = carry
+        trial = theta + step
+        step, length = _newton_step(hessian, gradient(trial))
+        shrinks = length < SHRINKAGE * last
+        more = shrinks & (length > tolerance(theta.dtype) / SHRINKAGE)
+        return jnp.where(shrinks, trial, theta), jnp.where(shrinks, step, 0), length, more
+
+    start = theta, jnp.zeros_like(theta), jnp.full_like(theta[0], jnp.inf), jnp.array(True)
+    theta, step, length, _ = jax.lax.while_loop(lambda carry: carry[3], advance, start)
+    return theta + step, length <= tolerance(theta.dtype) / SHRINKAGE
 
 
 def _step_size(
