@@ -60,8 +60,8 @@ def horizons(heats: int) -> None:
         ("finite, Thompson", FINITE, THOMPSON, 2048, "fused", 1000),
         ("finite, UCB", FINITE, agents.UCB(), 256, "fused", 1000),
         ("logistic, GLM-UCB", LOGISTIC, agents.GLMUCB(), 256, "fused", 1000),
-        ("logistic, refitted Laplace", LOGISTIC, refit, 64, "jax", 100),
-        ("network, ensemble", load(NETWORK).arguments["env"], THOMPSON, 64, "jax", 20),
+        ("logistic, refitted Laplace", LOGISTIC, refit, 256, "fused", 1000),
+        ("network, ensemble", load(NETWORK).arguments["env"], THOMPSON, 64, "fused", 20),
         ("Bernoulli, Thompson", ARMS, THOMPSON, 2048, "fused", 1000),
     ):
         sides = (simulated(env, agent, instances, backend, 2, n * horizon) for n in (1, 10))

@@ -37,9 +37,9 @@ horizon or {horizon:,} rounds if that is less. Sweeps, audits and MDPs are left 
 tuned, so agents with a proved radius do poorly here, and slow effects do not show.
 
 A cell has the mean regret ± its standard error, and then the cost of a step in microseconds of one
-core, without compiling. The least regret of a column is bold, and `*` marks the fused kernel. All
-agents meet the same {instances} instances of seed 0, but a costly one only the first n, which the
-cell then gives. The processor is {processor}, with jax {jax}.
+core, without compiling. The least regret of a column is bold. All agents run on the fused path, and
+meet the same {instances} instances of seed 0, but a costly one only the first n, which the cell
+then gives. The processor is {processor}, with jax {jax}.
 """
 
 
@@ -55,7 +55,7 @@ def environments() -> dict[str, tuple[Any, int]]:
 
 
 def play(env: Any, agent: Any, horizon: int) -> dict[str, Any]:
-    job = Job(env, agent, horizon, INSTANCES, keep="final")
+    job = Job(env, agent, horizon, INSTANCES, keep="final", backend="fused")
     player = job.player(job.cells[0])
     player.compile()
     regrets: list[float] = []
@@ -70,7 +70,6 @@ def play(env: Any, agent: Any, horizon: int) -> dict[str, Any]:
         "stderr": np.std(regrets, ddof=1) / len(regrets) ** 0.5,
         "instances": len(regrets),
         "microseconds": 1e6 * seconds / (len(regrets) * horizon),
-        "fused": player.backend == "fused",
     }
 
 
@@ -93,7 +92,7 @@ def text(cell: dict[str, Any] | None, least: float) -> str:
     regret = estimate(cell["regret"], cell["stderr"]) if np.isfinite(cell["regret"]) else "failed"
     regret = f"**{regret}**" if cell["regret"] == least else regret
     cost, count = float(f"{cell['microseconds']:.2g}"), cell["instances"]
-    marks = r"\*" * cell["fused"] + f"; n = {count}" * (count < INSTANCES)
+    marks = f"; n = {count}" * (count < INSTANCES)
     return f"{regret} ({cost:,g}{marks})"
 
 
@@ -120,7 +119,7 @@ def _take_a_core(free: Any) -> None:
 
 
 def main() -> None:
-    from eluderjax.kernels.cpu.jit import processor
+    from eluderjax.compiler.target import host
     from eluderjax.simulation.describe import versions
 
     parser = argparse.ArgumentParser(description=__doc__)
@@ -134,7 +133,7 @@ def main() -> None:
         free.put(core)
     with concurrent.futures.ProcessPoolExecutor(len(cores), context, _take_a_core, (free,)) as pool:
         columns = dict(zip(names, pool.map(column, names, [kept] * len(names)), strict=True))
-    facts = {"processor": f"`{processor()[5:-1]}`", "jax": versions()["jax"]}
+    facts = {"processor": f"`{host().cpu}`", "jax": versions()["jax"]}
     PAGE.write_text(
         HEAD.format(horizon=HORIZON, instances=INSTANCES, **facts) + tables(columns), "utf-8"
     )

@@ -1,35 +1,31 @@
-"""The most multiply-adds that one core does in a second, at the kernel's vector width."""
+"""The most multiply-adds that one core does in a second, at the compiler's vector width."""
 
 import time
-from typing import Any
 
-import numba
+import jax
+import numpy as np
 
-from eluderjax.kernels.cpu import jit
-from eluderjax.kernels.cpu.memory import Shape, scratch
-from eluderjax.kernels.cpu.vector import fma
+import eluderjax as ej
+from eluderjax.compiler import target
 
 CHAINS = 12  # independent sums, enough to hide the latency of two pipelines
-TURNS = 50_000_000
+TURNS, UNROLLED = 50_000_000, 20
 
 
-@numba.njit
-def _spin(shape: Any, values: Any, turns: int) -> None:
-    sums, factor = scratch(shape), values[CHAINS]
-    for j in range(shape.dim):
-        sums[j] = values[j]
-    for _ in range(turns):
-        for j in range(shape.dim):
-            sums[j] = fma(factor, factor, sums[j])
-    for j in range(shape.dim):
-        values[j] = sums[j]
+@ej.fuse
+def _spin(sums: jax.Array, factor: jax.Array) -> jax.Array:
+    def turns(_: jax.Array, sums: jax.Array) -> jax.Array:
+        for _turn in range(UNROLLED):
+            sums = sums * factor + factor
+        return sums
+
+    return jax.lax.fori_loop(0, TURNS // UNROLLED, turns, sums)
 
 
 def multiply_adds_per_second() -> float:
-    shape = Shape(CHAINS, jit.lanes(4), "float32")
-    seconds = []
+    lanes, seconds = target.host().vector_bytes // 4, []
     for _ in range(6):
         began = time.perf_counter()
-        _spin(shape, shape.vectors(CHAINS + 1), TURNS)
+        _spin(np.ones((lanes, CHAINS), np.float32), np.full(lanes, 0.5, np.float32))
         seconds.append(time.perf_counter() - began)
-    return TURNS * CHAINS * shape.lanes / min(seconds)
+    return TURNS * CHAINS * lanes / min(seconds)

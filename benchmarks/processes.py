@@ -34,10 +34,14 @@ def measure(command: list[str], **environment: str) -> tuple[float, int]:
 def whole_runs(batch: int) -> tuple[float, float, float]:
     """The seconds of the baseline's script, and of `eluderjax run` with cold and warm caches."""
     script = [sys.executable, str(Path(__file__).with_name("baseline.py").resolve())]
+    return measure([*script, "--batch", str(batch)])[0], *cold_and_warm()
+
+
+def cold_and_warm(**environment: str) -> tuple[float, float]:
+    """The seconds of `eluderjax run` with empty caches, and then once more."""
     with tempfile.TemporaryDirectory() as cache:
-        caches = {"NUMBA_CACHE_DIR": cache, "MPLCONFIGDIR": cache, "XDG_CACHE_HOME": cache}
-        peer = measure([*script, "--batch", str(batch)])[0]
-        return peer, measure([*RUN], **caches)[0], measure([*RUN], **caches)[0]
+        environment |= dict.fromkeys(("NUMBA_CACHE_DIR", "MPLCONFIGDIR", "XDG_CACHE_HOME"), cache)
+        return measure([*RUN], **environment)[0], measure([*RUN], **environment)[0]
 
 
 def seconds_to_stop(backend: str, after: float, *, cold: bool = False) -> float:
@@ -47,7 +51,7 @@ def seconds_to_stop(backend: str, after: float, *, cold: bool = False) -> float:
         child = subprocess.Popen(
             [*RUN, "--horizon", "1e8", "--backend", backend],
             cwd=folder,
-            env=os.environ | ({"NUMBA_CACHE_DIR": folder} if cold else {}),
+            env=os.environ | ({"XDG_CACHE_HOME": folder} if cold else {}),
             stderr=subprocess.DEVNULL,
         )
         try:

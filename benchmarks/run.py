@@ -16,11 +16,12 @@ import limit
 import mdp_runs
 import numpy as np
 import processes
+import release_runs
 import sweep_runs
 from report import faults, row, versus
 from sides import AGENTS, Side, best_batch, cores, ours, race, theirs
 
-from eluderjax.kernels.cpu.jit import processor
+from eluderjax.compiler.target import host
 from eluderjax.simulation.describe import versions
 
 STEP_MULTIPLY_ADDS = 1400  # at d = 10 and K = 100; scoring the actions takes 1,000 of them
@@ -114,13 +115,13 @@ def shapes(heats: int) -> None:
 def main() -> None:
     linear = (baseline, loops, scaling, command, memory, shapes)
     others = (*class_runs.PARTS, *sweep_runs.PARTS, *dimension_runs.PARTS, *audit_runs.PARTS)
-    others += (*agent_runs.PARTS, *cross_check.PARTS, *mdp_runs.PARTS)
+    others += (*agent_runs.PARTS, *cross_check.PARTS, *mdp_runs.PARTS, *release_runs.PARTS)
     parts = {part.__name__: part for part in (*linear, *others)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--heats", type=int, default=7)
     options = parser.parse_args()
-    print(processor(), versions(), "\n\n| measure | median (range) | target | detail |")
+    print(host().description, versions(), "\n\n| measure | median (range) | target | detail |")
     print("|---|---|---|---|")
     with cores(2):
         jax.numpy.ones(2).sum()  # XLA's threads keep the cores that it has when it is first used

@@ -185,3 +185,29 @@ def test_a_reward_for_an_unknown_action_is_an_error_or_under_jit_a_flag():
         live.update(state, offer, 2**32 + 1, 1.0)
     with pytest.raises(ej.InputError, match="has an id outside"):
         live.update(state, offer._replace(ids=np.array([0, 1, 2**32])), 2, 1.0)
+
+
+FIRST_FORMAT = Path(__file__).with_name("format-1")
+TABLE = np.arange(70.0).reshape(35, 2) % 9 / 9
+
+
+def first_format_run(name):
+    """The run that each file of the first format holds, played by this version."""
+    problem = Problem(
+        classes.GLM(2), classes.GaussianPrior(2), classes.BernoulliNoise(), 100, TABLE, 35
+    )
+    live = ej.Live(getattr(agents, name)(), problem, seed=1)
+    state, offer = live.init(), live.offer(ids=np.arange(35))
+    for row in range(12):
+        state = live.update(state, offer, row, float(row % 3 > 0))
+    return live, state, offer
+
+
+@pytest.mark.parametrize("name", ["OFUL", "GLMUCB"])
+def test_a_state_of_the_first_format_opens(name):
+    """The files are never made again: later versions must read them as they are."""
+    live, state, offer = first_format_run(name)
+    stored = live.load(FIRST_FORMAT / f"{name}.npz")
+    for old, new in zip(jax.tree.leaves(stored), jax.tree.leaves(state), strict=True):
+        np.testing.assert_allclose(old, new, 1e-3, 1e-3)
+    assert TABLE[live.act(stored, offer)[0]].tolist() == TABLE[live.act(state, offer)[0]].tolist()

@@ -84,7 +84,7 @@ class Factor(NamedTuple):
         if x.shape != (dim,):
             raise InputError(f"an observation needs {dim} features, but has shape {x.shape}.")
         row = jnp.zeros_like(rows[0]).at[:dim].set(x).at[dim].set(y)
-        v, rests = self._eliminate(jax.lax.optimization_barrier(row))  # fused, padding is slow
+        v, rests = self._eliminate(jax.lax.optimization_barrier(row))  # or XLA pads slowly
         after = jnp.sqrt(1 + running_sum(v * v))
         before, inverse_before = (jnp.append(1, part[:-1]) for part in (after, 1 / after))
         sine = v * (1 / after)

@@ -1,7 +1,4 @@
-"""Tails and quantiles of the normal, Beta and binomial laws.
-
-They use only elementwise arithmetic, without loops, so that the fused kernel can run them too.
-"""
+"""Tails and quantiles of the normal, Beta and binomial laws."""
 
 import math
 from typing import Any, NamedTuple

@@ -112,7 +112,7 @@ def _prepared(leaf: Any, axis: int | None) -> tuple[jax.ShapeDtypeStruct, np.nda
     """An argument's shape for one instance, and its numbers with the instances first."""
     kind = jax.typeof(leaf)
     array = plain_like(leaf, kind)
-    array = np.require(array if axis is None else np.moveaxis(array, axis, 0), requirements="CA")
+    array = np.require(array if axis is None else np.moveaxis(array, axis, 0), None, ["C", "A"])
     shape = array.shape[axis is not None :]
     return jax.ShapeDtypeStruct(shape, kind.dtype, weak_type=kind.weak_type), array
 
@@ -121,7 +121,7 @@ def _wrapped(array: np.ndarray, shape: Any) -> jax.Array:
     if not is_key(shape):
         return jnp.asarray(array)
     words = np.stack([array >> np.uint64(32), array], axis=-1).astype(np.uint32)
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+    return jax.random.wrap_key_data(jnp.asarray(words), impl="threefry2x32")
 
 
 def _on_all_cores(program: Program, args: Sequence[np.ndarray], count: int) -> list[np.ndarray]:

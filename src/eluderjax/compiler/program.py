@@ -88,7 +88,7 @@ class Program:
 
         The arguments are arrays as `trace.plain` gives them.
         """
-        arrays = [np.require(array, requirements="CA") for array in (*args, *self._captured)]
+        arrays = [np.require(array, None, ["C", "A"]) for array in (*args, *self._captured)]
         for array, var, batched in zip(arrays, self.graph.root.params, self._batched, strict=True):
             enough = not batched or len(array) >= instances.stop
             if not enough or (array.shape[batched:], array.dtype) != var.type:

@@ -37,7 +37,8 @@ def plan(routine: Routine, element_bytes: Callable[[Buffer], int]) -> Storage:
 def _lifetimes(routine: Routine) -> tuple[dict[Buffer, tuple[int, int]], set[Buffer]]:
     """When each scratch buffer is first and last used, and those with a computed address."""
     spans: dict[Buffer, tuple[int, int]] = {}
-    indexed, clock = set(), itertools.count()
+    indexed: set[Buffer] = set()
+    clock = itertools.count()
 
     def use(buffer: Buffer, time: int) -> None:
         first, last = spans.get(buffer, (time, time))

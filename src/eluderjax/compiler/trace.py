@@ -76,7 +76,7 @@ def plain(value: Any) -> np.ndarray:
 
 def plain_like(value: Any, aval: Any) -> np.ndarray:
     """The same, in the type that JAX gives the value, and laid out row by row."""
-    return np.require(plain(value), None if is_key(aval) else aval.dtype, "CA")
+    return np.require(plain(value), None if is_key(aval) else aval.dtype, ["C", "A"])
 
 
 class _Reader:
@@ -139,7 +139,7 @@ class _Reader:
             start = matvec + vecmat
             given = args[start : start + solve] + args[start + solve + transposed :]
             return self.inline(params["jaxprs"].solve, given)
-        flow = {
+        flow: dict[str, Any] = {
             "cond": self._cond,
             "while": self._while,
             "scan": self._scan,

@@ -155,8 +155,9 @@ class Builder:
             gammas = self._gammas(rows)
             return beliefs.NormalGammaRewards(counts, *sums, gammas, terms, priors.LEAST_TILT)
         laws: Any
+        first, second = prior.terms
         if isinstance(prior.noise, classes.BernoulliNoise):
-            laws = variates.Betas.allocate(shape, *prior.terms)
+            laws = variates.Betas.allocate(shape, first, second)
         else:
-            laws = variates.Normals.allocate(shape, *prior.terms, prior.noise.sd**2)
+            laws = variates.Normals.allocate(shape, first, second, prior.noise.sd**2)
         return beliefs.ConjugateRewards(counts, laws, *map(shape.scalars, prior.terms))

@@ -56,7 +56,7 @@ class Backends:
                 from eluderjax.kernels.cpu.launch import FiniteKernel  # imports numba
 
                 return FiniteKernel(env, *common)
-        return FusedPlayer(env, *common, self._programs)
+        return FusedPlayer(env, *common, programs=self._programs)
 
     def _gpu_kernel(self, env: Any, agent: Any, records: Mapping[str, Any]) -> Player | None:
         if not (cards := nvidia_devices()):

@@ -26,7 +26,7 @@ class FusedPlayer(StretchPlayer):
     """A `kernels.player.Player`. Making one raises `Unsupported` if the run cannot be compiled."""
 
     backend = "fused"
-    workers = None
+    workers: int | None = None
 
     def __init__(
         self,
@@ -36,6 +36,7 @@ class FusedPlayer(StretchPlayer):
         checkpoints: np.ndarray,
         records: Mapping[str, Any],
         dtype: str,
+        *,
         programs: Programs | None = None,
     ) -> None:
         self._edition = (True, *sources((env, agent, records)))  # an edit outdates all traces

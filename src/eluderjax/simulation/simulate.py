@@ -48,7 +48,7 @@ def simulate(
             dict from names to those or to functions of the agent's state after each round. An MDP
             has "state", "action", "reward", "policy", "values", "optimistic" and "in_set".
         dtype: "float32" or "float64".
-        backend: "fused", "jax", or "auto" for the fused kernel where there is one.
+        backend: "fused", "jax", or "auto" for the fused path if the run can be compiled.
         threads: the default is one for each core. It changes no result.
         chunk_size: the most instances that a thread holds at once, in whole blocks. It changes
             no result.

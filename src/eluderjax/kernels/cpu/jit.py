@@ -10,10 +10,11 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
 
-import llvmlite.binding
 import numba
 from numba.core import codegen, compiler
 from numba.extending import models, overload, overload_method, register_model, typeof_impl
+
+from eluderjax.compiler import target
 
 _Function = TypeVar("_Function", bound=Callable)
 _Class = TypeVar("_Class", bound=type)
@@ -121,17 +122,9 @@ def _register(name: str, example: Callable) -> None:
         return _METHODS[name].get(self.instance_class)
 
 
-@functools.cache
 def lanes(itemsize: int) -> int:
     """How many reals fill one of this processor's vectors; two of them on 128-bit processors."""
-    wide = llvmlite.binding.get_host_cpu_features().get("avx512f", False)
-    return (64 if wide else 32) // itemsize
-
-
-@functools.cache
-def processor() -> str:
-    """The processor that the kernel is compiled for."""
-    return f"cpu ({llvmlite.binding.get_host_cpu_name()})"
+    return target.host().vector_bytes // itemsize
 
 
 def compiled(function: Callable, args: tuple) -> Callable:

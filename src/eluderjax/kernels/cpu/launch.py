@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from eluderjax import random
+from eluderjax.compiler import target
 from eluderjax.kernels import support
 from eluderjax.kernels.cpu import jit
 from eluderjax.kernels.cpu.build import Builder
@@ -40,7 +41,7 @@ class Host:
         self._idle: list[tuple] = []
         self._diagnostics: list[str] = []  # fields of the job
         self.block_size = self.span = self.shape.lanes
-        self.device = jit.processor()
+        self.device = target.host().description
         self.records = {
             name: np.zeros((), np.int32 if source == "action" else dtype)
             for name, source in records.items()

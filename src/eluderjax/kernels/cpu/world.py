@@ -97,7 +97,7 @@ class Subset(NamedTuple):
             picks = below(words[1] if k % 2 else words[0], last + 1)
             for n in range(shape.lanes):
                 pick = np.int64(lane(picks, n))
-                pick = last if taken[pick * shape.lanes + n] else pick
+                pick = np.int64(last) if taken[pick * shape.lanes + n] else pick
                 taken[pick * shape.lanes + n] = 1
                 ids[k * shape.lanes + n] = pick
         for k in range(self.size):

@@ -1,0 +1,47 @@
+"""Plays named workloads with whichever eluderjax is on the path, for `release_runs.py`.
+
+Each line of input is a JSON list of a workload, a back end, a horizon and a number of instances.
+Each line of output has the seconds of the whole call and of playing, and the final regrets.
+"""
+
+import json
+import sys
+import time
+from typing import Any
+
+import own_agents
+import paper_agents
+
+import eluderjax as ej
+
+
+def linear(dim: int = 10, actions: int = 100) -> Any:
+    return ej.environments.Linear(dim, actions, prior_variance=10.0, reveal_norm=True)
+
+
+THOMPSON = ej.agents.Thompson()
+BUILT_IN = {
+    "linear, Thompson": (linear(), THOMPSON),
+    "linear, OFUL": (linear(), ej.agents.OFUL(1.0, regularization=0.025)),
+    "logistic, Thompson": (own_agents.W3, THOMPSON),
+    "Bernoulli, Thompson": (own_agents.W4, THOMPSON),
+}
+LARGER = {
+    "10× the actions": (linear(actions=1000), THOMPSON),
+    "10× the dimension": (linear(dim=100), THOMPSON),
+}
+WORKLOADS = BUILT_IN | LARGER | own_agents.WORKLOADS | paper_agents.WORKLOADS
+
+
+def main() -> None:
+    simulate = ej.simulate  # loads its modules before any clock starts
+    for line in sys.stdin:
+        name, backend, horizon, instances = json.loads(line)
+        began = time.perf_counter()
+        runs = simulate(*WORKLOADS[name], horizon, instances, backend=backend, keep="final")
+        answer = {"whole": time.perf_counter() - began, "playing": float(runs.seconds.sum())}
+        print(json.dumps(answer | {"regret": runs.regret.values.ravel().tolist()}), flush=True)
+
+
+if __name__ == "__main__":
+    main()
