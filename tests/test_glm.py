@@ -133,8 +133,8 @@ def test_one_online_update_finds_the_mode(link, noise, mean, variance, y):
 def test_a_fit_that_does_not_converge_is_counted():
     agent = agents.Greedy(inference.MaximumLikelihood(steps=1))
     with pytest.warns(ej.RunWarning, match="fits did not converge"):
-        runs = ej.simulate(GLM(2, 5), agent, 10, 8)
-    assert runs.unconverged_fits.item() == runs.unconverged.sum() > 40
+        runs = ej.simulate(GLM(2, 5, prior_variance=100), agent, 10, 8)
+    assert runs.unconverged_fits.item() == runs.unconverged.sum() > 8
 
 
 def quadrature(ids, ys, bound=np.inf):

@@ -85,9 +85,11 @@ class Factor(NamedTuple):
             raise InputError(f"an observation needs {dim} features, but has shape {x.shape}.")
         row = jnp.zeros_like(rows[0]).at[:dim].set(x).at[dim].set(y)
         v, rests = self._eliminate(jax.lax.optimization_barrier(row))  # or XLA pads slowly
-        after = jnp.sqrt(1 + running_sum(v * v))
-        before, inverse_before = (jnp.append(1, part[:-1]) for part in (after, 1 / after))
-        sine = v * (1 / after)
+        squares = 1 + running_sum(v * v)
+        after = jnp.sqrt(squares)
+        inverse = after / squares  # an overflow must give NaN, and not a rotation by nothing
+        before, inverse_before = (jnp.append(1, part[:-1]) for part in (after, inverse))
+        sine = v * inverse
         gain, loss = sine * inverse_before, sine * v / (before + after)  # 1 − before / after
         rotated = kahan_add(*self, gain[:, None] * rests - loss[:, None] * rows)
         i, j = jnp.indices(rows.shape, sparse=True)

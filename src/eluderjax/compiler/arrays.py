@@ -122,10 +122,14 @@ def unflat(index: Index, shape: Sequence[int]) -> Position:
 def unrolled_axes(shape: Sequence[int], arrays: Sequence[Array]) -> int:
     """How many of the last axes a nest over these arrays writes out."""
     cost = max((array.cost for array in arrays), default=0) + len(arrays)
-    allowed = UNROLLED_COST * (MASKED_ALLOWANCE if any(array.masked for array in arrays) else 1)
+    return axes_within(shape, cost / (MASKED_ALLOWANCE if any(x.masked for x in arrays) else 1))
+
+
+def axes_within(shape: Sequence[int], cost: float) -> int:
+    """The same for elements of this cost."""
     for count, n in enumerate(reversed(shape)):
         cost *= n
-        if n > 1 and (n > UNROLLED_LENGTH or cost > allowed):
+        if n > 1 and (n > UNROLLED_LENGTH or cost > UNROLLED_COST):
             return count
     return len(shape)
 

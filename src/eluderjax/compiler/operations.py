@@ -126,7 +126,7 @@ def _in_runs(
         return _in_order(b, [terms, *lengths[1:]], cost, state, shifted)
 
     whole = lambda state, at: join(state, part(empty, at[0] * length, length))  # noqa: E731
-    total = _in_runs(b, [count // length], cost * inner * length, empty, whole, join)
+    total = _in_runs(b, [count // length], arrays.UNROLLED_COST, empty, whole, join)
     return part(total, count - count % length, count % length)
 
 
@@ -201,7 +201,8 @@ def reduce(b: Builder, node: Node, *args: Array, combine: Any = None) -> list[Ar
 
 def scatter(b: Builder, node: Node, target: Buffer, *args: Array) -> None:
     (axes, combine), (update, allowed, *starts) = node.attr, args
-    for at in nest(b, update.shape, unrolled_axes(update.shape, args)):
+    cost = sum(arg.cost for arg in args) + GATHER_COST * (1 + 2 * bool(starts))
+    for at in nest(b, update.shape, arrays.axes_within(update.shape, cost)):
         index = flat(_through(axes, starts, at), node.outs[0].shape)
         old, new = b.load(target, index), update.at(at)
         new = elementwise.apply((combine,), old, new)[0] if combine else new

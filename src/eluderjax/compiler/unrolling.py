@@ -23,16 +23,20 @@ from eluderjax.compiler.scalar import (
 )
 
 FEWEST_STATEMENTS, MOST_STATEMENTS = 12, 800  # in a pass, and in all that run side by side
-MOST_PASSES = 5
+MOST_PASSES, SHORT_LOOP = 5, 32
+INDIRECT_COST = 30  # statements that a load or a store at a computed index may turn into
 
 
 def jam(block: Block) -> None:
-    """A branch seldom runs, so it is left short."""
+    """A branch seldom runs, nor does a short loop outside all others, so those are left short."""
     statements: list[Statement] = []
     for s in block.statements:
         for inner in () if isinstance(s, If) else blocks_of(s):
             jam(inner)
-        statements += _jammed(s) if isinstance(s, For) and is_inner(s) else [s]
+        if isinstance(s, For) and is_inner(s) and (block.repeats or s.stop.low > SHORT_LOOP):
+            statements += _jammed(s)
+        else:
+            statements.append(s)
     block.statements = statements
 
 
@@ -69,7 +73,9 @@ def _jammed(loop: For) -> list[Statement]:
                 early[s] = None
         elif isinstance(s, Store) and s.buffer not in shared:
             shared.add(s.buffer)  # a later load must stay behind it
-    most = min(MOST_STATEMENTS // len(body), MOST_PASSES, count)
+    addresses = [address for _, address in filter(None, map(access, body))]
+    indirect = sum(any(x.op != "counter" for x, _ in address.terms) for address in addresses)
+    most = min(MOST_STATEMENTS // (len(body) + INDIRECT_COST * indirect), MOST_PASSES, count)
     if len(early) < FEWEST_STATEMENTS or most < 2:
         return [loop]
     passes = min(range(most, 1, -1), key=lambda n: count % n)
