@@ -13,7 +13,7 @@ from jax import Array
 
 from eluderjax.compiler.context import COMPILING
 from eluderjax.errors import InputError
-from eluderjax.lowerings import matmul, running_sum
+from eluderjax.lowerings import divide, matmul, running_sum
 
 UNROLLED_DIM = 16  # up to here, substitution written out is faster in XLA than a loop
 WIDTH = 16  # XLA leaves a shorter last axis unvectorised
@@ -105,7 +105,7 @@ class Factor(NamedTuple):
 
             def take_off(rest: Array, inputs: tuple) -> tuple[Array, tuple]:
                 i, pivot_row = inputs
-                share = rest[i] * (1 / pivot_row[i])
+                share = divide(rest[i], pivot_row[i])
                 right = (jnp.arange(len(rest)) > i) & (jnp.arange(len(rest)) <= dim)
                 return jnp.where(right, rest - share * pivot_row, rest), (share, rest)
 
@@ -123,7 +123,7 @@ class Factor(NamedTuple):
             rest = x[i]
             for k, value in enumerate(solved):
                 rest -= self.entries[k, i] * value
-            solved.append(rest * (1 / self.entries[i, i]))
+            solved.append(divide(rest, self.entries[i, i]))
         return solved
 
     @jax.jit
@@ -137,7 +137,7 @@ class Factor(NamedTuple):
             rest = y[i]
             for j, value in solved.items():
                 rest -= rows[i, j] * value
-            solved[i] = rest * (1 / rows[i, i])
+            solved[i] = divide(rest, rows[i, i])
         return jnp.stack([solved[i] for i in range(dim)])
 
     def whiten(self, features: Array) -> Array:

@@ -24,6 +24,15 @@ def matmul(a: Any, b: Any) -> Array:
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
+def divide(x: Array, divisor: Array) -> Array:
+    """x / divisor, in a chain of steps whose divisors are known before it starts.
+
+    A reciprocal takes the slow division out of the chain. XLA would repeat a chain of products
+    wherever a step of it is used, but it stores a quotient.
+    """
+    return x * (1 / divisor) if COMPILING.value else x / divisor
+
+
 def in_pairs(element: Callable[[Array, Array], Array], shape: tuple[int, ...]) -> Array:
     """The array whose elements 2j and 2j + 1 are `element(j, 0)` and `element(j, 1)`.
 

@@ -36,6 +36,7 @@ from eluderjax.compiler.target import ENTRY, Target
 UNCHECKED_WORK = 10**6  # operations that a counted loop may take without a look at `stop`
 CACHE_BYTES = 2**14  # half of a small first-level cache, which the rest of a program shares
 _PARAMETERS = "ptr %arrays, ptr %scratch, i64 %start, i64 %end, ptr %stop"
+_ALIGNED = '"frame-pointer"="all"'  # without one, a spilled vector may straddle two cache lines
 
 
 class Module(NamedTuple):
@@ -54,7 +55,7 @@ def render(routine: Routine, target: Target, width: int | None = None) -> Module
         declarations,
         *function.writer.declarations,
         *function.memory.tables,
-        f"define internal void @instances({_PARAMETERS}) noinline nounwind {{",
+        f"define internal void @instances({_PARAMETERS}) noinline nounwind {_ALIGNED} {{",
         *function.memory.prologue,
         *function.writer.lines,
         "}",

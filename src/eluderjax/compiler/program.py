@@ -10,6 +10,7 @@ import numpy as np
 
 from eluderjax.compiler import cache, llvm, loops, narrowing, target, unrolling
 from eluderjax.compiler.context import COMPILING
+from eluderjax.compiler.lanes import analyse
 from eluderjax.compiler.scalar import Routine
 from eluderjax.compiler.schedule import schedule
 from eluderjax.compiler.simplify import simplify
@@ -54,7 +55,7 @@ class Program:
         routine = schedule(self.graph, self._batched)
         narrowing.narrow(routine.body)
         loops.tidy(routine)
-        unrolling.jam(routine.body)
+        unrolling.jam(routine.body, analyse(routine).varying)
         return routine
 
     def module(self, processor: target.Target) -> llvm.Module:

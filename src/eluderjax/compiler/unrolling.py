@@ -6,6 +6,7 @@ too short a way ahead to start on the next pass, so the passes are interleaved h
 
 import copy
 from collections import defaultdict
+from collections.abc import Container
 
 from eluderjax.compiler.scalar import (
     I32,
@@ -24,17 +25,17 @@ from eluderjax.compiler.scalar import (
 
 FEWEST_STATEMENTS, MOST_STATEMENTS = 12, 800  # in a pass, and in all that run side by side
 MOST_PASSES, SHORT_LOOP = 5, 32
-INDIRECT_COST = 30  # statements that a load or a store at a computed index may turn into
+INDIRECT_COST = 30  # statements that a load or a store at a varying index may turn into
 
 
-def jam(block: Block) -> None:
+def jam(block: Block, varying: Container[Value]) -> None:
     """A branch seldom runs, nor does a short loop outside all others, so those are left short."""
     statements: list[Statement] = []
     for s in block.statements:
         for inner in () if isinstance(s, If) else blocks_of(s):
-            jam(inner)
+            jam(inner, varying)
         if isinstance(s, For) and is_inner(s) and (block.repeats or s.stop.low > SHORT_LOOP):
-            statements += _jammed(s)
+            statements += _jammed(s, varying)
         else:
             statements.append(s)
     block.statements = statements
@@ -64,7 +65,7 @@ def carried(loop: For) -> set[Buffer]:
     return {s.buffer for s in loop.body.statements if isinstance(s, Store) and not apart(s.buffer)}
 
 
-def _jammed(loop: For) -> list[Statement]:
+def _jammed(loop: For, varying: Container[Value]) -> list[Statement]:
     body, first, count = loop.body.statements, loop.start.low, loop.stop.low - loop.start.low
     shared, early = carried(loop), dict.fromkeys([loop.counter])
     for s in body:
@@ -74,7 +75,7 @@ def _jammed(loop: For) -> list[Statement]:
         elif isinstance(s, Store) and s.buffer not in shared:
             shared.add(s.buffer)  # a later load must stay behind it
     addresses = [address for _, address in filter(None, map(access, body))]
-    indirect = sum(any(x.op != "counter" for x, _ in address.terms) for address in addresses)
+    indirect = sum(any(x in varying for x, _ in address.terms) for address in addresses)
     most = min(MOST_STATEMENTS // (len(body) + INDIRECT_COST * indirect), MOST_PASSES, count)
     if len(early) < FEWEST_STATEMENTS or most < 2:
         return [loop]
