@@ -14,6 +14,30 @@ import numpy as np
 from fusing import assert_agree
 from jax import lax
 
+
+def triangle(u, v):
+    """Updates in place under masks of the indices."""
+    rows, columns = jnp.indices((len(u), len(u)), sparse=True)
+
+    def update(t, a):
+        return jnp.where((rows < columns) & (columns <= len(u) - 2), a * 3 + t, a)
+
+    return lax.fori_loop(0, 2, update, u[:, None] + v[None]).sum(1)
+
+
+def eliminated(u, m):
+    def step(u, inputs):
+        k, row = inputs
+        return jnp.where(k <= jnp.arange(len(u)), u * row[0] - u[k], u), u[k] + row[1]
+
+    return lax.scan(step, u, (jnp.arange(len(u)), m))
+
+
+def sum_and_max(u, v):
+    start = jnp.int32(0), jnp.int32(-(2**31))
+    return lax.reduce((u, v), start, lambda a, b: (a[0] + b[0], jnp.maximum(a[1], b[1])), (0,))
+
+
 # Each takes and gives two scalars, two vectors and a matrix with a row for each of their entries.
 STEPS = [
     lambda i, j, u, v, m: (j, i + j, v, u, m),
@@ -39,6 +63,11 @@ STEPS = [
     lambda i, j, u, v, m: (jnp.int32(2), j, u, jnp.arange(len(v)), m),
     lambda i, j, u, v, m: ((u + v).max(), (u + v).sum(), u + v, v, m),
     lambda i, j, u, v, m: ((u * v).min(), jnp.sum(u * v > j), v, u ^ i, m),
+    lambda i, j, u, v, m: (i, (u * v).sum(), u * v + u, (u * v + u) - u - u * v + v, m),
+    lambda i, j, u, v, m: (i, (u * u)[0], v * v + u * u, (v * v)[::-1], m),
+    lambda i, j, u, v, m: (i, j, triangle(u, v), u, m),
+    lambda i, j, u, v, m: (i, j, *eliminated(u, m), m),
+    lambda i, j, u, v, m: (*sum_and_max(u, v), u, v, m),
 ]
 
 
@@ -85,7 +114,8 @@ def statement(rng, depth):
         def step(s, x):
             return bodies[0]((s[0], s[1] + x, *s[2:]), state), s[which]
 
-        (i, j, _, v, m), rows = lax.scan(step, state, state[2], reverse=reverse)
+        unroll = bool(which) and len(state[2]) <= 5
+        (i, j, _, v, m), rows = lax.scan(step, state, state[2], reverse=reverse, unroll=unroll)
         return i, j, rows, v, m
 
     return (branch, switch, counted, until, scanned)[kind - 2]
@@ -93,7 +123,7 @@ def statement(rng, depth):
 
 def check(seed):
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
-    body, size = sequence(rng, rng.randint(1, 3)), rng.choice([2, 5, 14, 35, 150])
+    body, size = sequence(rng, rng.randint(1, 3)), rng.choice([2, 5, 14, 35, 150, 301])
     axes = [rng.choice([0, 0, None]) for _ in range(5)]
     axes[rng.randrange(5)] = 0
     args = [

@@ -48,6 +48,7 @@ def built_in(name):
     return given["env"], given["agents"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "idle"),
     [
@@ -135,6 +136,7 @@ def test_an_agent_that_is_not_optimistic_fails_the_decomposition():
         theory.assert_holds(FINITE, planted.Timid(), HORIZON, INSTANCES, only="decomposition")
 
 
+@pytest.mark.slow
 def test_an_offset_of_all_the_means_hides_no_fault():
     env = environments.Finite(1000 + TABLE.table / 10, noise_sd=0.01)
     assert not audit(env, planted.Timid(), only="decomposition").passed
@@ -152,6 +154,7 @@ def test_uniform_play_is_no_thompson_sampling():
     }
 
 
+@pytest.mark.slow
 def test_ties_for_the_best_action_break_as_the_agent_breaks_them():
     env = environments.Finite(ej.classes.RandomTable(64, 12, "bits"), noise_sd=0.5)
     theory.assert_holds(env, agents.Thompson(), HORIZON, INSTANCES)
@@ -255,6 +258,7 @@ def test_a_miss_can_cost_thompson_sampling_twice_the_range():
     assert check.left - check.right / 2 > 6 * check.stderr
 
 
+@pytest.mark.slow
 def test_an_outer_ellipsoid_is_counted_by_the_widths_of_the_set_within():
     env = environments.GLM(1, 3, norm_bound=2.0, noise_sd=0.05)
     found = theory.audit(env, inference.OuterEllipsoid(starts=1), 60, 4, only="width_sum")

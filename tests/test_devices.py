@@ -19,10 +19,11 @@ from eluderjax.simulation.job import Job
 KINDS = {}  # cells that differ only in sizes and settings are lowered once
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", files.built_in())
 def test_every_built_in_experiment_lowers_for_gpu_and_tpu(name):
     """Outside `simulate`'s own setting of the precision, so `rollout` is covered too."""
-    job, products = Job(**load(name).arguments), []
+    job, products = Job(**load(name).arguments, backend="jax"), []
     for cell in job.cells:
         kind = (type(cell.agent),)
         if not isinstance(cell.env, rl.MDP):

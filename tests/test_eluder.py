@@ -43,6 +43,7 @@ def solved(table, eps, **options):
     return found.lower
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("norm", [2, 1])
 @pytest.mark.parametrize("kind", VALUES)
 def test_thousands_of_small_classes_equal_brute_force(kind, norm):

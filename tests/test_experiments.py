@@ -153,8 +153,9 @@ def test_functions_and_labels_in_a_file(written):
     assert (env.names, env.features.tolist()) == ((1, 3), [[0.5, 2], [1.5, 4]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*files.built_in(), str(EXAMPLES / "network.toml")])
 def test_the_shipped_experiments_are_valid(name, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    first, again = (Job(**load(name).arguments).layout.experiment for _ in range(2))
-    assert first == again  # or a second run would be taken for another experiment
+    first, again = (Job(**load(name).arguments, backend=path) for path in ("fused", "jax"))
+    assert first.layout.experiment == again.layout.experiment  # or a rerun would be refused

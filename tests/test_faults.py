@@ -96,6 +96,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_twenty_kills_lose_nothing_and_change_no_bit(lab):
     rng, kept, size = random.Random(0), set(), ["--instances=1600"]
     for kill in range(20):

@@ -18,7 +18,13 @@ WORKLOADS = own_agents.WORKLOADS | paper_agents.WORKLOADS
 ARM = 0
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        *paper_agents.WORKLOADS,
+        *(pytest.param(n, marks=pytest.mark.slow) for n in own_agents.WORKLOADS),
+    ],
+)
 def test_both_paths_make_the_same_choices(name):
     """The JAX path plays a block of one, since XLA's batched calls of LAPACK can deadlock."""
     settings = {"record": "action", "dtype": "float64", "seed": 1}

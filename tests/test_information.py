@@ -218,6 +218,7 @@ def test_quantiles_of_weighted_functions_and_of_gammas():
     np.testing.assert_allclose(ratios / ratios[0], 1, rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_only_ids_plays_the_revealing_action():
     """Russo and Van Roy's example: without it, finding one of n actions costs (n − 1)/2."""
     env, agent = (

@@ -88,6 +88,7 @@ ARMS, PAID = np.array([0, 0, 3, 1, 0, 3]), np.array([0.1, 0.9, -0.4, 2.0, 0.3, 0
 ROUNDS = rl.Trajectory(0 * ARMS[:, None], ARMS[:, None], PAID[:, None], 0 * ARMS[:, None])
 
 
+@pytest.mark.slow
 def test_with_one_step_psrl_is_thompson_sampling():
     prior, posterior = classes.NormalPrior(0.2, 2.0), inference.ArmPosterior()
     state = play(
@@ -332,6 +333,7 @@ def test_optimistic_values_are_above_the_optimal_ones_as_often_as_promised(
     assert runs.mean_regret[0, -1] < 0.7 * runs.uniform_regret[0]
 
 
+@pytest.mark.slow
 def test_on_deep_sea_psrl_is_polynomial_and_random_steps_are_exponential():
     """An instance has learnt where its regret, less 0.9 for each episode, is at its peak."""
 

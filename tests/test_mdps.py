@@ -185,6 +185,7 @@ PAIRS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", PAIRS)
 def test_the_paths_agree_episode_by_episode(case):
     slow, fast = (ej.simulate(*PAIRS[case], 150, 60, 5, backend=b) for b in ("jax", "fused"))

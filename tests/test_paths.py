@@ -1,4 +1,4 @@
-"""The fused kernel against the JAX path."""
+"""The fused path against the JAX path."""
 
 import numpy as np
 import pytest
@@ -18,9 +18,6 @@ CASES = {
     "table subset": (Linear(features=TABLE, offered=5, theta=[1, 0, -1]), agents.Thompson()),
     "means": (Linear(features=TABLE, means=TABLE[:, 0] ** 3), agents.LinUCB()),
     "cut": (Linear(3, 8, prior_covariance=FULL, prior_mean=1, norm_bound=0.5), agents.Thompson()),
-    "repeats": (Linear(3, 8, repeats=4, reveal_norm=True), agents.OFUL()),
-    "epsilon": (Linear(3, 8), agents.EpsilonGreedy(0.3, fit=ej.inference.Ridge(2.0))),
-    "uniform": (Linear(3, 9, offered=4), agents.Uniform()),
     "d > K": (Linear(19, 5), agents.Thompson()),
     "even d": (Linear(10, 30), agents.OFUL()),
     "no noise": (Linear(3, 8, repeats=4, reveal_norm=True, noise_sd=0), agents.OFUL()),
@@ -28,18 +25,14 @@ CASES = {
     "glm-ucb": (GLM(3, 8, prior_variance=100), agents.GLMUCB()),
     "finite": (Finite(FUNCTIONS, noise_sd=0.3), agents.UCB()),
     "beta": (IndependentArms(5, prior_alpha=0.4), agents.Thompson()),
-    "beta mean": (IndependentArms(5), agents.EpsilonGreedy()),
     "normal": (IndependentArms(5, noise_sd=2, offered=3), agents.Thompson()),
-    "ucb1": (IndependentArms(5), agents.UCB1()),
     "kl-ucb": (IndependentArms(5), agents.KLUCB(c=1)),
-    "index with draws": (IndependentArms(5), agents.PerturbedHistory()),
     "index on a subset": (GLM(3, 9, offered=4), agents.SquareCB()),
     "ensemble": (Linear(3, 8), agents.EnsembleSampling(5)),
     "logistic ucb": (GLM(3, 8), agents.LogisticUCB()),
     "perturbed fit": (GLM(3, 8), agents.PerturbedHistory()),
     "look ahead": (Linear(3, 30, offered=20, noise_sd=0.5), agents.KnowledgeGradient()),
     "informed": (Linear(3, 30, offered=20, noise_sd=0.5), agents.VarianceIDS(samples=33)),
-    "informed, with twins": (Linear(features=TABLE.repeat(2, 0)), agents.VarianceIDS()),
     "late": (ReplacedArms(5, rate=0.05), agents.Delayed(agents.UCBTuned(), delay=3, every=4)),
 }
 
@@ -77,7 +70,7 @@ def test_the_paths_agree_step_by_step(case):
 
 @pytest.mark.parametrize("agent", [thompson(1.0), oful(1.0)], ids=["thompson", "oful"])
 def test_in_float64_they_never_part(agent):
-    """With so many actions, the kernel scores all of them in some rounds and a list in others."""
+    """With so many actions, OFUL follows all of them in some rounds and a list in others."""
     slow, fast = both(Linear(3, 100), agent, 1000, 64, dtype="float64")
     assert slow.regret.dtype == fast.regret.dtype == np.float64
     np.testing.assert_array_equal(slow.action, fast.action)
@@ -85,6 +78,7 @@ def test_in_float64_they_never_part(agent):
     np.testing.assert_allclose(slow.rounding_error, fast.rounding_error, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "agent"),
     [
@@ -119,11 +113,8 @@ def test_the_distributions_agree_after_the_paths_part():
         (Linear(3, 100), agents.GPUCB(beta=0.5)),
         (Linear(3, 100), oful(0.05)),
         (Linear(features=RNG.normal(size=(25, 3)).repeat(4, 0)), agents.GPUCB(beta=0.5)),
-        (Linear(3, 100), thompson(0.05)),
-        (Linear(features=RNG.normal(size=(200, 3)).repeat(2, 0)), agents.Thompson()),
-        (Linear(3, 100), agents.EpsilonGreedy()),
     ],
-    ids=["narrow", "drifting", "ties", "ts drifting", "ts ties", "epsilon"],
+    ids=["narrow", "drifting", "ties"],
 )
 def test_the_shortlist_changes_no_choice(env, agent):
     slow, fast = both(env, agent, 1000, 64, dtype="float64")

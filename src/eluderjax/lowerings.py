@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from eluderjax.compiler.context import COMPILING
@@ -52,6 +53,42 @@ def running_sum(terms: Array) -> Array:
     if COMPILING.value or len(terms) > SHORT_SUM:
         return jnp.cumsum(terms)
     return matmul(terms, jnp.tri(len(terms), dtype=terms.dtype).T)
+
+
+def loose_max(values: Array) -> Array:
+    """The largest of a vector. A NaN may be the result, or may be passed over."""
+    if COMPILING.value:
+        lowest = np.array(-np.inf, values.dtype)
+        return jax.lax.reduce(values, lowest, lambda a, b: jnp.where(a < b, b, a), (0,))
+    return jnp.max(values)
+
+
+def lone_index(test: Callable[..., Array], *vectors: Array) -> tuple[Array, Array]:
+    """The one index at which an elementwise test holds, and whether there is just one."""
+    count = len(vectors[0])
+    if COMPILING.value:
+
+        def add(sums: tuple, elements: tuple) -> tuple:
+            found = sums[0] + test(*elements)
+            return (found, sums[1] + found), None
+
+        (found, since), _ = jax.lax.scan(add, (jnp.int32(0), jnp.int32(0)), vectors)
+        return count - since, found == 1
+    # One sum tells a lone index, which gives count + index, from several, which reach 2·count.
+    total = jnp.sum(jnp.where(test(*vectors), jnp.arange(count, 2 * count, dtype=float), 0))
+    return (total - count).astype(jnp.int32), (total >= count) & (total < 2 * count)
+
+
+def log_product(factors: Array) -> Array:
+    """Σ ln x for a vector of numbers that are at least 1."""
+
+    def exact() -> Array:
+        return jnp.sum(jnp.log(factors))
+
+    if not COMPILING.value:
+        return exact()
+    product = jnp.prod(factors)
+    return jax.lax.cond(product < jnp.inf, lambda: jnp.log(product), exact)
 
 
 def project(rows: Array, direction: Array) -> Array:

@@ -22,7 +22,7 @@ from jax.extend.random import threefry2x32_p
 from eluderjax import checks
 from eluderjax.branch import rarely
 from eluderjax.compiler.context import COMPILING
-from eluderjax.lowerings import in_pairs
+from eluderjax.lowerings import in_pairs, lone_index, loose_max
 
 __all__ = ["Key", "argmax", "bits", "fold", "key", "normal", "uniform"]
 
@@ -193,14 +193,10 @@ def argmax(key: Any, scores: Array, mask: Array | None = None) -> Array:
     instance. The draw has a counter of its own, so `key` may also serve `normal` or `uniform`.
     """
     scores = jax.lax.stop_gradient(jnp.asarray(scores, float))
-    count = scores.shape[0]
-    allowed = jnp.ones(count, bool) if mask is None else mask
-    best = jnp.max(jnp.where(allowed, scores, -jnp.inf))
+    allowed = jnp.ones(len(scores), bool) if mask is None else mask
+    best = loose_max(jnp.where(allowed, scores, -jnp.inf))
     threshold = least_tied(best)
-    # One sum tells a lone winner, count + index, from a tie or a NaN, which reach 2·count.
-    weights = np.arange(count, 2 * count, dtype=scores.dtype)
-    total = jnp.sum(jnp.where(allowed & ~(scores < threshold), weights, 0))
-    lone = (total >= count) & (total < 2 * count) & ~jnp.isnan(best)
+    index, lone = lone_index(lambda x, ok: ok & ~(x < threshold), scores, allowed)  # NaN is tied
 
     def break_tie() -> Array:
         ranks = jnp.cumsum(allowed & (scores >= threshold), dtype=jnp.int32)
@@ -208,7 +204,7 @@ def argmax(key: Any, scores: Array, mask: Array | None = None) -> Array:
         valid = (ranks[-1] > 0) & ~jnp.any(allowed & jnp.isnan(scores))
         return jnp.where(valid, jnp.sum(ranks <= pick, dtype=jnp.int32), -1)
 
-    return rarely(~lone, break_tie, (total - count).astype(jnp.int32))
+    return rarely(~(lone & (best > -jnp.inf)), break_tie, index)
 
 
 def least_tied(best: Array) -> Array:

@@ -52,7 +52,7 @@ def _try_gamma(d: Array, normal: Array, level: Array, rejected: Array) -> Array:
     y = normal / jnp.sqrt(9 * d)
     near = y**4 * functools.reduce(lambda total, c: total * y + c, reversed(QUARTIC_SERIES))
     far = jnp.log(1 + y) - y * (1 - y * (0.5 - y * (1 / 3)))
-    accepted = (y > -1) & (jnp.log(level) < 3 * d * jnp.where(jnp.abs(y) < SMALL_STEP, near, far))
+    accepted = (y > -1) & (level < jnp.exp(3 * d * jnp.where(jnp.abs(y) < SMALL_STEP, near, far)))
     return jnp.where(accepted, d * (1 + y) ** 3, rejected)
 
 

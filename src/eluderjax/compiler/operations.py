@@ -174,7 +174,8 @@ def reduce(b: Builder, node: Node, *args: Array, combine: Any = None) -> list[Ar
 
         if combine:
             first = tuple(arg.only() for arg in args[len(outs) :])
-            return _in_order(b, lengths, cost, first, lambda s, i: combine(*s, *terms(i)))
+            add = lambda s, i: combine(*s, *terms(i))  # noqa: E731
+            return _in_runs(b, lengths, cost, first, add, lambda s, t: combine(*s, *t))
         if name in ("argmax", "argmin"):
             first = identity(b, name[3:], dtype), b.constant(0, I32)
             step = lambda s, i: _extreme(name, s, terms(i)[0], b.integer(i[0]))  # noqa: E731

@@ -23,7 +23,7 @@ from eluderjax.compiler.scalar import (
     operands,
 )
 
-FEWEST_STATEMENTS, MOST_STATEMENTS = 12, 800  # in a pass, and in all that run side by side
+FEWEST_STATEMENTS, MOST_STATEMENTS = 3, 800  # in a pass, and in all that run side by side
 MOST_PASSES, SHORT_LOOP = 5, 32
 INDIRECT_COST = 30  # statements that a load or a store at a varying index may turn into
 

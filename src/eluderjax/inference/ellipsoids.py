@@ -15,7 +15,7 @@ from eluderjax.inference.farthest import farthest
 from eluderjax.inference.gaussian import GaussianPosterior, GaussianState, Ridge
 from eluderjax.inference.shortlist import FEWEST_ACTIONS, MOST_FEATURES, Shortlist
 from eluderjax.inference.tracking import REFRESH_ROUNDS, Tracked
-from eluderjax.lowerings import matmul
+from eluderjax.lowerings import divide, log_product, matmul
 from eluderjax.piece import Piece
 from eluderjax.protocols import Observation, Offer, Problem
 
@@ -116,7 +116,7 @@ class _Ellipsoid(Piece):
 
 def _radius(state: EllipsoidState) -> Array:
     terms = state.radius
-    log_det = 2 * jnp.sum(jnp.log(jnp.diag(state.belief.factor.root) * (1 / state.first_pivots)))
+    log_det = 2 * log_product(divide(jnp.diag(state.belief.factor.root), state.first_pivots))
     log_round = jnp.log((state.rounds + 1).astype(float))
     square = terms.per_log_det * log_det + terms.per_log_round * log_round + terms.constant
     return jnp.sqrt(jnp.maximum(square, 0)) + terms.per_norm * terms.norm_bound

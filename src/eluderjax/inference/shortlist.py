@@ -20,7 +20,7 @@ from eluderjax.inference.tracking import REFRESH_ROUNDS, Tracked
 from eluderjax.lowerings import matmul
 
 FEWEST_ACTIONS, MOST_FEATURES = 32, 2**13  # each instance holds its own copy of the features
-BLOCK = 5  # actions in a pass of the loop
+BLOCK = 4  # actions in a pass of the loop
 DRIFT = 1.5  # a generous guess at how far θ̂ moves between refreshes, over its typical move
 LEADER_PLAYS = 16  # a guess at how often the leader is played between refreshes
 MARGIN_EPSILONS = 64
