@@ -13,7 +13,7 @@ from jax import Array
 
 from eluderjax.compiler.context import COMPILING
 from eluderjax.errors import InputError
-from eluderjax.lowerings import divide, matmul, running_sum
+from eluderjax.lowerings import add_where, at_running_sums, divide, matmul
 
 UNROLLED_DIM = 16  # up to here, substitution written out is faster in XLA than a loop
 WIDTH = 16  # XLA leaves a shorter last axis unvectorised
@@ -26,6 +26,12 @@ def kahan_add(total: Array, excess: Array, increment: Array) -> tuple[Array, Arr
     corrected = increment - excess
     result = total + corrected
     return result, (result - total) - corrected
+
+
+def _length(squares: Array) -> tuple[Array, Array]:
+    """√(1 + squares) and its inverse. An overflow must give NaN, and not a rotation by nothing."""
+    root = jnp.sqrt(1 + squares)
+    return root, root / (1 + squares)
 
 
 def _solve_in_a_loop(rows: Array, targets: Array, *, transposed: bool) -> Array:
@@ -85,17 +91,14 @@ class Factor(NamedTuple):
             raise InputError(f"an observation needs {dim} features, but has shape {x.shape}.")
         row = jnp.zeros_like(rows[0]).at[:dim].set(x).at[dim].set(y)
         v, rests = self._eliminate(jax.lax.optimization_barrier(row))  # or XLA pads slowly
-        squares = 1 + running_sum(v * v)
-        after = jnp.sqrt(squares)
-        inverse = after / squares  # an overflow must give NaN, and not a rotation by nothing
-        before, inverse_before = (jnp.append(1, part[:-1]) for part in (after, inverse))
+        (before, inverse_before), (after, inverse) = at_running_sums(_length, v * v)
         sine = v * inverse
         gain, loss = sine * inverse_before, sine * v / (before + after)  # 1 − before / after
-        rotated = kahan_add(*self, gain[:, None] * rests - loss[:, None] * rows)
         i, j = jnp.indices(rows.shape, sparse=True)
-        kept = (jnp.where((i <= j) & (j <= dim), *pair) for pair in zip(rotated, self, strict=True))
+        increment = gain[:, None] * rests - loss[:, None] * rows
+        rotated = add_where((i <= j) & (j <= dim), kahan_add, self, increment)
         scale, residual = after[-1], rests[-1, dim] - v[-1] * rows[-1, dim]
-        return Factor(*kept), Change(gain * scale, residual / scale)
+        return Factor(*rotated), Change(gain * scale, residual / scale)
 
     def _eliminate(self, row: Array) -> tuple[Array, Array]:
         """v, and for each i the row less Σ_{k<i} v_k [R | z]_k, from its i-th entry on."""

@@ -55,6 +55,23 @@ def running_sum(terms: Array) -> Array:
     return matmul(terms, jnp.tri(len(terms), dtype=terms.dtype).T)
 
 
+def at_running_sums(function: Callable[[Array], tuple], terms: Array) -> tuple[tuple, tuple]:
+    """An elementwise function of the sum of a vector's terms before each one, and after it."""
+    if COMPILING.value or len(terms) > SHORT_SUM:
+        first, after = function(jnp.zeros((), terms.dtype)), function(jnp.cumsum(terms))
+        return jax.tree.map(lambda start, part: jnp.append(start, part[:-1]), first, after), after
+    sums = matmul(jnp.tri(len(terms), k=-1, dtype=terms.dtype), terms)
+    return function(sums), function(sums + terms)
+
+
+def add_where(mask: Array, add: Callable[..., tuple], sums: tuple, increment: Array) -> tuple:
+    """`add(*sums, increment)` under a fixed mask. The compiler skips the elements outside it."""
+    if COMPILING.value:
+        pairs = zip(add(*sums, increment), sums, strict=True)
+        return tuple(jnp.where(mask, *pair) for pair in pairs)
+    return add(*sums, jnp.where(mask, increment, 0))
+
+
 def loose_max(values: Array) -> Array:
     """The largest of a vector. A NaN may be the result, or may be passed over."""
     if COMPILING.value:

@@ -28,7 +28,7 @@ MOST_PASSES, SHORT_LOOP = 5, 32
 INDIRECT_COST = 30  # statements that a load or a store at a varying index may turn into
 
 
-def jam(block: Block, varying: Container[Value]) -> None:
+def jam(block: Block, varying: Container[object]) -> None:
     """A branch seldom runs, nor does a short loop outside all others, so those are left short."""
     statements: list[Statement] = []
     for s in block.statements:
@@ -65,7 +65,7 @@ def carried(loop: For) -> set[Buffer]:
     return {s.buffer for s in loop.body.statements if isinstance(s, Store) and not apart(s.buffer)}
 
 
-def _jammed(loop: For, varying: Container[Value]) -> list[Statement]:
+def _jammed(loop: For, varying: Container[object]) -> list[Statement]:
     body, first, count = loop.body.statements, loop.start.low, loop.stop.low - loop.start.low
     shared, early = carried(loop), dict.fromkeys([loop.counter])
     for s in body:
