@@ -123,7 +123,10 @@ def test_incomplete_functions(dtype, tolerance):
 def test_the_edges_are_those_of_xla():
     def function(x, y):
         found = {row[0].__name__: row[0](x) for row in ELEMENTARY + SPECIAL}
+        found["digamma"] = jnp.where(x == 0, 0, found["digamma"])  # NaN in jax 0.10
         return found | {"pow": x**y, "atan2": jnp.arctan2(x, y), "logaddexp": jnp.logaddexp(x, y)}
 
     edges = np.float32(EDGES[:-2])
     assert_agree(function, edges.repeat(len(edges)), np.tile(edges, len(edges)), tolerance=1e-5)
+    zeros = np.float32([0.0, -0.0])
+    np.testing.assert_array_equal(ej.fuse(jax.lax.digamma)(zeros), [-np.inf, np.inf])

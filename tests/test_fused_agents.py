@@ -89,7 +89,17 @@ class Masked(ej.environments.Linear):
         return super().offer(instance, t, key)._replace(mask=jnp.arange(43) % 3 > 0)
 
 
-@pytest.mark.parametrize("agent", [Pessimist(), ej.agents.LinUCB()], ids=["own bounds", "mask"])
+class Contrary(ej.inference.GaussianPosterior):
+    def scores(self, state, theta, offer):
+        return -super().scores(state, theta, offer)
+
+
+@pytest.mark.filterwarnings("ignore:.*worse than uniform play")
+@pytest.mark.parametrize(
+    "agent",
+    [Pessimist(), ej.agents.LinUCB(), ej.agents.Thompson(Contrary()), ej.agents.Thompson()],
+    ids=["own bounds", "mask", "own scores", "mask and draws"],
+)
 def test_a_shortlist_yields_to_a_subclass_and_to_a_mask(agent):
     fast, slow = (
         ej.simulate(Masked(2, 43), agent, 150, 8, record="action", dtype="float64", backend=backend)

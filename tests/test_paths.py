@@ -113,8 +113,10 @@ def test_the_distributions_agree_after_the_paths_part():
         (Linear(3, 100), agents.GPUCB(beta=0.5)),
         (Linear(3, 100), oful(0.05)),
         (Linear(features=RNG.normal(size=(25, 3)).repeat(4, 0)), agents.GPUCB(beta=0.5)),
+        (Linear(2, 103), agents.Thompson()),
+        (Linear(features=RNG.normal(size=(11, 3)).repeat(3, 0) + 4), agents.Thompson()),
     ],
-    ids=["narrow", "drifting", "ties"],
+    ids=["narrow", "drifting", "ties", "draws", "draws with ties and means of one sign"],
 )
 def test_the_shortlist_changes_no_choice(env, agent):
     slow, fast = both(env, agent, 1000, 64, dtype="float64")

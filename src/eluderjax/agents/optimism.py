@@ -25,10 +25,9 @@ class Optimist(Rule):
     def _on_ellipsoid(self, state: Any, *methods: str) -> bool:
         """Whether the set is one of the library's ellipsoids, and no subclass has these methods."""
         kinds = inference.RidgeEllipsoid, inference.CredibleInterval
-        same = all(getattr(type(self), name) is getattr(Optimist, name) for name in methods)
-        return same and type(state.estimator) in kinds
+        return self._inherits(Optimist, *methods) and type(state.estimator) in kinds
 
-    def _shortlisted(self, state: Any) -> Any:
+    def _shortlisted(self, state: Any, offer: Offer | None) -> Any:
         """The first state of a compiled run."""
         if not self._on_ellipsoid(state, "init", "act", "update", "bounds", "_scores"):
             return state

@@ -33,6 +33,10 @@ class Rule(Piece):
     def _predict(self, state: AgentState, theta: Any, offer: Offer) -> Array:
         return scores(state.estimator, state.function_class, state.belief, theta, offer)
 
+    def _inherits(self, base: type, *methods: str) -> bool:
+        """Whether no subclass of `base` replaces these methods, as a shortcut around them needs."""
+        return all(getattr(type(self), name) is getattr(base, name) for name in methods)
+
     def _whole_estimator(self, problem: Problem) -> Any:
         given = problem.function_class
         if isinstance(given, classes.Disjoint):

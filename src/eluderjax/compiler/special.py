@@ -109,7 +109,8 @@ def digamma(x: Value) -> Value:
     result = x.builder.variable(log(z) - (0.5 + series / z) / z - total)
     with x.builder.when(x <= 0):
         reflected = result.value - math.pi * sin_pi(x, 1) / sin_pi(x)
-        result.value = x.unary("floor").eq(x).where(math.nan, reflected)
+        pole = x.eq(0).where(-1 / x, math.nan)
+        result.value = x.unary("floor").eq(x).where(pole, reflected)
     return result.value
 
 

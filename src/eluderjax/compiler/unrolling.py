@@ -35,7 +35,7 @@ def jam(block: Block, varying: Container[object]) -> None:
         for inner in () if isinstance(s, If) else blocks_of(s):
             jam(inner, varying)
         if isinstance(s, For) and is_inner(s) and (block.repeats or s.stop.low > SHORT_LOOP):
-            statements += _jammed(s, varying)
+            statements += _jammed(s, block, varying)
         else:
             statements.append(s)
     block.statements = statements
@@ -65,7 +65,7 @@ def carried(loop: For) -> set[Buffer]:
     return {s.buffer for s in loop.body.statements if isinstance(s, Store) and not apart(s.buffer)}
 
 
-def _jammed(loop: For, varying: Container[object]) -> list[Statement]:
+def _jammed(loop: For, block: Block, varying: Container[object]) -> list[Statement]:
     body, first, count = loop.body.statements, loop.start.low, loop.stop.low - loop.start.low
     shared, early = carried(loop), dict.fromkeys([loop.counter])
     for s in body:
@@ -81,37 +81,42 @@ def _jammed(loop: For, varying: Container[object]) -> list[Statement]:
         return [loop]
     passes = min(range(most, 1, -1), key=lambda n: count % n)
     end = first + count - count % passes
-    whole, sources = _passes(loop, first, end, passes)
-    whole.body.statements += [source[s] for s in body if s in early for source in sources]
-    whole.body.statements += [source[s] for source in sources for s in body if s not in early]
-    if end == loop.stop.low:
-        return [whole]
-    rest, (source,) = _passes(loop, end, loop.stop.low, 1)
-    rest.body.statements += [source[s] for s in body]
-    return [whole, rest]
+    parts = range(first, end, passes), range(end, loop.stop.low)
+    return [s for starts in parts for s in _passes(loop, block, starts, early)]
 
 
-def _passes(loop: For, start: int, stop: int, step: int) -> tuple[For, list[dict]]:
-    """A loop with all but the body's statements, and for each of its passes a copy of those."""
-    b, body = loop.counter.builder, Block(loop.body.parent, True)
+def _passes(loop: For, block: Block, starts: range, early: Container[object]) -> list[Statement]:
+    """The passes from each start up to the next, with their early statements interleaved.
+
+    One start needs no loop. Its addresses are then constant, so small buffers stay in registers.
+    """
+    if not starts:
+        return []
+    b, looped = loop.counter.builder, len(starts) > 1
+    home, first = Block(block, True) if looped else block, 0 if looped else starts[0]
+    statements: list[Statement] = []
 
     def made(like: Value, **changes: object) -> Value:
         value = copy.copy(like)
-        for name, new in {"block": body, "number": next(b.numbers), **changes}.items():
+        for name, new in {"block": home, "number": next(b.numbers), **changes}.items():
             setattr(value, name, new)
         return value
 
-    counter = made(loop.counter, low=start, high=stop - step)
+    counter = made(loop.counter, low=starts[0], high=starts[-1])
 
     def copies(shift: int) -> dict:
-        shifted = made(loop.counter, op="add", args=(counter, b.constant(shift, I32)))
-        body.statements.append(shifted)
+        shifted = b.constant(shift, I32)
+        if looped:
+            statements.append(shifted := made(loop.counter, op="add", args=(counter, shifted)))
         new: dict = {loop.counter: shifted}
 
         def moved(address: Address) -> Address:
-            terms = ((counter if x is loop.counter else new.get(x, x), n) for x, n in address.terms)
-            offset = address.offset + shift * dict(address.terms).get(loop.counter, 0)
-            return Address(tuple(terms), offset)
+            terms = tuple(
+                (counter if x is loop.counter else new.get(x, x), n)
+                for x, n in address.terms
+                if looped or x is not loop.counter
+            )
+            return Address(terms, address.offset + shift * dict(address.terms).get(loop.counter, 0))
 
         for s in loop.body.statements:
             if isinstance(s, Store):
@@ -121,5 +126,10 @@ def _passes(loop: For, start: int, stop: int, step: int) -> tuple[For, list[dict
                 new[s] = made(s, args=tuple(new.get(x, x) for x in s.args), attr=attr)
         return new
 
-    sources = [copies(shift) for shift in range(step)]
-    return For(counter, b.integer(start), b.integer(stop), body, step), sources
+    body, sources = loop.body.statements, [copies(first + shift) for shift in range(starts.step)]
+    statements += [source[s] for s in body if s in early for source in sources]
+    statements += [source[s] for source in sources for s in body if s not in early]
+    if not looped:
+        return statements
+    home.statements = statements
+    return [For(counter, b.integer(starts.start), b.integer(starts.stop), home, starts.step)]

@@ -13,7 +13,7 @@ from eluderjax.errors import InputError
 from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.inference.farthest import farthest
 from eluderjax.inference.gaussian import GaussianPosterior, GaussianState, Ridge
-from eluderjax.inference.shortlist import FEWEST_ACTIONS, MOST_FEATURES, Shortlist
+from eluderjax.inference.shortlist import Shortlist, worth_listing
 from eluderjax.inference.tracking import REFRESH_ROUNDS, Tracked
 from eluderjax.lowerings import divide, log_product, matmul
 from eluderjax.piece import Piece
@@ -54,8 +54,7 @@ class EllipsoidState(NamedTuple):
 
     def shortlisted(self) -> "EllipsoidState":
         """The same set. If that saves time, it now follows only the highest upper bounds."""
-        actions = self.actions
-        if actions is None or len(actions) < FEWEST_ACTIONS or actions.size > MOST_FEATURES:
+        if self.actions is None or not worth_listing(self.actions):
             return self
         return self._replace(tracked=None, shortlist=_fresh_shortlist(self))
 

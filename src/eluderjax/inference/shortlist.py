@@ -14,38 +14,25 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from eluderjax import random
 from eluderjax.factor import Change, Factor
+from eluderjax.inference.podium import Podium
 from eluderjax.inference.tracking import REFRESH_ROUNDS, Tracked
 from eluderjax.lowerings import matmul
 
 FEWEST_ACTIONS, MOST_FEATURES = 32, 2**13  # each instance holds its own copy of the features
-BLOCK = 4  # actions in a pass of the loop
+BLOCK = 5  # actions in a pass of the loop
 DRIFT = 1.5  # a generous guess at how far θ̂ moves between refreshes, over its typical move
 LEADER_PLAYS = 16  # a guess at how often the leader is played between refreshes
 MARGIN_EPSILONS = 64
 
 
-class Podium(NamedTuple):
-    best: Array
-    second: Array
-    leader: Array  # [] int32: the action with the best score
-
-    @classmethod
-    def empty(cls) -> "Podium":
-        return cls(jnp.array(-jnp.inf), jnp.array(-jnp.inf), jnp.int32(-1))
-
-    @property
-    def winner(self) -> Array:
-        return jnp.where(self.second < random.least_tied(self.best), self.leader, -1)
+def worth_listing(actions: Array) -> bool:
+    return len(actions) >= FEWEST_ACTIONS and actions.size <= MOST_FEATURES
 
 
-def _rank(podium: Podium, entrant: tuple[Array, Array]) -> tuple[Podium, None]:
-    (best, second, leader), (score, action) = podium, entrant
-    behind = jnp.where(score < best, score, best)
-    second = jnp.where(behind > second, behind, second)
-    ahead = score > best
-    return Podium(jnp.where(ahead, score, best), second, jnp.where(ahead, action, leader)), None
+def in_blocks(values: Array, fill: float = 0) -> Array:
+    padding = [(0, -len(values) % BLOCK)] + [(0, 0)] * (values.ndim - 1)
+    return jnp.pad(values, padding, constant_values=fill).reshape(-1, BLOCK, *values.shape[1:])
 
 
 class Shortlist(NamedTuple):
@@ -76,19 +63,12 @@ class Shortlist(NamedTuple):
         listed = size - before[-1]
         places = jnp.where(left_out, listed + before - 1, order - before)
         ids = jnp.zeros_like(order).at[places].set(order, mode="clip")
-
-        def rows(values: Array, fill: float = 0) -> Array:
-            padding = [(0, -size % BLOCK)] + [(0, 0)] * (values.ndim - 1)
-            padded = jnp.pad(values, padding, constant_values=fill)
-            return padded.reshape(-1, BLOCK, *values.shape[1:])
-
-        entrants = means + radius * jnp.sqrt(variances), order
-        podium = jax.lax.scan(_rank, Podium.empty(), entrants)[0]
+        podium = Podium.empty().after(means + radius * jnp.sqrt(variances), order, unroll=False)
         features, *parts = (jnp.take(x, ids, axis=0, mode="clip") for x in (actions, *whole))
         return cls(
-            ids=rows(ids),
-            features=rows(features),
-            tracked=Tracked(rows(parts[0], -jnp.inf), *map(rows, parts[1:])),
+            ids=in_blocks(ids),
+            features=in_blocks(features),
+            tracked=Tracked(in_blocks(parts[0], -jnp.inf), *map(in_blocks, parts[1:])),
             blocks=(listed + BLOCK - 1).astype(jnp.uint32) // BLOCK,
             shift=jnp.zeros(dim, means.dtype),
             reach=reach,
@@ -105,8 +85,7 @@ class Shortlist(NamedTuple):
             row, means, margins, podium, fallen = carry
             part = Tracked(means[row], floors[row], margins[row])
             part = part.moved(self.features[row], direction, change.surprise)
-            entrants = part.means + radius * jnp.sqrt(part.variances), self.ids[row]
-            podium = jax.lax.scan(_rank, podium, entrants, unroll=True)[0]
+            podium = podium.after(part.means + radius * jnp.sqrt(part.variances), self.ids[row])
             means = means.at[row].set(part.means, mode="clip")
             margins = margins.at[row].set(part.margins, mode="clip")
             return row + 1, means, margins, podium, fallen | jnp.any(part.margins < 0)

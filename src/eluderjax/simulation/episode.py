@@ -112,7 +112,7 @@ class Episode:
         self._static = self._offer(truth, jnp.int32(1)) if static else None
         state = agent.init(env.problem(truth, horizon), random.stream(key, 0, Stream.INIT))
         if shortlist and hasattr(type(agent), "_shortlisted"):
-            state = agent._shortlisted(state)
+            state = agent._shortlisted(state, self._static and self._static[0])
         self._stakes = env._stakes(truth) if is_episodic(env) else None
         self._structure: Any
         leaves, self._structure = jax.tree.flatten((state, truth if self._changes_truth else None))

@@ -71,6 +71,9 @@ class FusedPlayer(StretchPlayer):
             if (key := self._program_key()) not in self._programs.compiled:
                 self._programs.compiled[key] = self._traced()
             self._program: Program = self._programs.compiled[key]
+            self._zeros = jax.tree.map(
+                lambda x: np.zeros((self._width, *x.shape), type_of(jax.typeof(x))[1]), self._carry
+            )
 
     def _traced(self) -> Program:
         seed, instances, _, rounds, ends = self._arguments(0, 1, None, 0, 0)
@@ -85,11 +88,7 @@ class FusedPlayer(StretchPlayer):
         return Program(play, leaves, batched, self.block_size)
 
     def _blank(self, count: int) -> Any:
-        def zeros(leaf: Any) -> np.ndarray:
-            return np.zeros((count, *leaf.shape), type_of(jax.typeof(leaf))[1])
-
-        with precision(self._dtype):
-            return jax.tree.map(zeros, self._carry)
+        return jax.tree.map(lambda zeros: zeros[:count], self._zeros)
 
     def _restored(self, words: np.ndarray, like: Any) -> Any:
         return words
