@@ -61,7 +61,8 @@ def play(env: Any, agent: Any, horizon: int) -> dict[str, Any]:
     regrets: list[float] = []
     began = time.process_time()
     while len(regrets) < INSTANCES:
-        regrets += player.play(len(regrets), player.span).regret[:, -1].tolist()
+        more = max(len(regrets), player.span)  # few calls, since each has a cost of its own
+        regrets += player.play(len(regrets), more).regret[:, -1].tolist()
         seconds = time.process_time() - began
         if any(seconds > most and len(regrets) >= least for most, least in BUDGETS):
             break
