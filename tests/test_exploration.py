@@ -186,3 +186,11 @@ def test_phased_elimination_follows_the_books_schedule():
     assert (runs.action[0, :, -20:] == 0).all()
     assert len(np.unique(runs.phase[0, :, 30] + 10 * plays[:, 1])) > 1  # the instances part
     assert_mean(runs.action.values[0, :, :1] == np.arange(3), 1 / 3)
+
+
+@pytest.mark.parametrize("backend", ["jax", "fused"])
+def test_phased_elimination_keeps_a_gap_of_exactly_its_threshold(backend):
+    env = ej.environments.IndependentArms(means=np.eye(10)[0], noise="bernoulli")
+    runs = ej.simulate(env, agents.PhasedElimination(), 1000, 2, backend=backend)
+    quotas = [np.ceil(2 * 4**n * 0.25 * np.log(10 * n * (n + 1) / 0.05)) for n in (1, 2)]
+    np.testing.assert_array_equal(runs.regret[0, :, -1], 9 * sum(quotas))

@@ -21,6 +21,7 @@ from eluderjax.piece import Piece
 from eluderjax.protocols import Observation, Offer, Problem
 
 LONGEST = 1e9  # plays of one action in a phase, which is past any horizon
+SLACK = 1e-4  # coins often give a gap of exactly 2ε, and rounding must not push it over
 
 
 class Phase(NamedTuple):
@@ -107,5 +108,5 @@ class PhasedElimination(Piece):
         sums = matmul(counts.weights * counts.means, x)
         means = matmul(x, factor.solve(factor.whiten(sums[None])[0]))
         gaps = jnp.max(jnp.where(phase.active, means, -jnp.inf)) - means
-        active = phase.active & ~(gaps > 2 * self.scale / 2**phase.number)
+        active = phase.active & ~(gaps > (1 + SLACK) * 2 * self.scale / 2**phase.number)
         return self._plan(features, sd, phase.number + 1, active)
