@@ -4,6 +4,7 @@ As in XLA on a CPU, a subnormal number counts as zero. `tests/test_compiler_math
 error of each function in ulps.
 """
 
+import functools
 import math
 from fractions import Fraction
 
@@ -94,9 +95,19 @@ def expm1(x: Value) -> Value:
     return (abs(x) < 1e-20).where(x, result)
 
 
+def _tanh_tail(square: float) -> float:
+    """(tanh(r)/r − 1) / r², from Lambert's continued fraction."""
+    rest = functools.reduce(lambda rest, odd: odd + square / rest, range(21, 1, -2), 23.0)
+    return -1 / (rest + square)
+
+
 def tanh(x: Value) -> Value:
-    half = _half_expm1(2 * (abs(x) > 20).where(20, abs(x)))
-    return (half / (half + 1)).copysign(x)
+    """The addition theorem at x = n · ln 2 / 2 + r, where the first part has (2ⁿ − 1)/(2ⁿ + 1)."""
+    n, r = _nearest_multiple(clip(x, -20, 20), LN2 / 2, 1)
+    power = _times_power_of_two(x.like(1), n)
+    ratio = (r * r).fma(approximate(_tanh_tail, -0.031, 0.031, r * r, share=0.01), 1)
+    above = ((power + 1) * r).fma(ratio, -(1 - power))  # keeps the sign of a zero
+    return above / ((power - 1) * r).fma(ratio, power + 1)
 
 
 def logistic(x: Value) -> Value:
@@ -122,7 +133,11 @@ def _split_log(x: Value) -> tuple[Value, Value, Value]:
     digits = np.finfo(x.dtype).nmant
     exponent = (integer_bits(x) - integer_bits(x.like(math.sqrt(0.5)))) >> digits
     f = (integer_bits(x) - (exponent << digits)).bits_as(x.dtype) - 1
-    return exponent.to(I32).to(x.dtype), f, f * f * approximate(_log_tail, -0.293, 0.415, f)
+    return (
+        exponent.to(I32).to(x.dtype),
+        f,
+        f * f * approximate(_log_tail, -0.293, 0.415, f, share=0.2),
+    )
 
 
 def _with_edges_of_log(x: Value, result: Value) -> Value:

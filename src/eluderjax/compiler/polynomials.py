@@ -10,11 +10,16 @@ from eluderjax.compiler.scalar import Value
 NODES = 2048  # so many that the rounding errors of the function's values average out
 
 
-def approximate(function: Callable[[float], float], low: float, high: float, x: Value) -> Value:
-    """`function(x)` for x in [low, high]. The function must not come near zero there."""
+def approximate(
+    function: Callable[[float], float], low: float, high: float, x: Value, share: float = 1
+) -> Value:
+    """`function(x)` for x in [low, high]. The function must not come near zero there.
+
+    If it gives at most this `share` of a result, it needs fewer digits.
+    """
     middle = float(x.dtype.type((low + high) / 2))
     reach = max(high - middle, middle - low)
-    return horner(x - middle, _fit(function, middle, reach, float(np.finfo(x.dtype).eps)))
+    return horner(x - middle, _fit(function, middle, reach, float(np.finfo(x.dtype).eps) / share))
 
 
 def horner(x: Value, coefficients: Sequence[float]) -> Value:

@@ -58,15 +58,16 @@ def _far_erf_inv_ratio(root: float) -> float:
 
 
 def erf_inv(x: Value) -> Value:
-    """The change of variable is that of Giles (2011), "Approximating the erfinv function"."""
+    """The change of variable is that of Giles (2011), "Approximating the erfinv function".
+
+    The far tail is rare, but a branch to it would keep a loop's passes from running side by side.
+    """
     w = -log((1 - x) * (1 + x))
-    ratio = x.builder.variable(approximate(_erf_inv_ratio, 0, 6.25, w))
-    with x.builder.when(w > 6.25):
-        far = approximate(_far_erf_inv_ratio, 2.5, 4, w.sqrt())
-        if x.dtype == F64:
-            far = (w > 16).where(approximate(_far_erf_inv_ratio, 4, 6.01, w.sqrt()), far)
-        ratio.value = (w < math.inf).where(far, w)
-    return x * ratio.value
+    far = approximate(_far_erf_inv_ratio, 2.5, 4, w.sqrt())
+    if x.dtype == F64:
+        far = (w > 16).where(approximate(_far_erf_inv_ratio, 4, 6.01, w.sqrt()), far)
+    far = (w < math.inf).where(far, w)
+    return x * (w > 6.25).where(far, approximate(_erf_inv_ratio, 0, 6.25, w))
 
 
 def _lgamma_ratio(z: float) -> float:
