@@ -69,11 +69,15 @@ class FusedPlayer(StretchPlayer):
         self.block_bytes = lanes * self._instance_bytes + self._width * passed
         with precision(self._dtype), COMPILING(self._edition), self._programs.lock:
             if (key := self._program_key()) not in self._programs.compiled:
-                self._programs.compiled[key] = self._traced()
-            self._program: Program = self._programs.compiled[key]
-            self._zeros = jax.tree.map(
-                lambda x: np.zeros((self._width, *x.shape), type_of(jax.typeof(x))[1]), self._carry
-            )
+                self._programs.compiled[key] = self._traced(), self._zero_carry()
+            self._program: Program
+            self._program, self._zeros = self._programs.compiled[key]
+
+    def _zero_carry(self) -> Any:
+        def zeros(leaf: Any) -> np.ndarray:
+            return np.zeros((self._width, *leaf.shape), type_of(jax.typeof(leaf))[1])
+
+        return jax.tree.map(zeros, self._carry)
 
     def _traced(self) -> Program:
         seed, instances, _, rounds, ends = self._arguments(0, 1, None, 0, 0)
