@@ -18,6 +18,9 @@ CASES = {
     "table subset": (Linear(features=TABLE, offered=5, theta=[1, 0, -1]), agents.Thompson()),
     "means": (Linear(features=TABLE, means=TABLE[:, 0] ** 3), agents.LinUCB()),
     "cut": (Linear(3, 8, prior_covariance=FULL, prior_mean=1, norm_bound=0.5), agents.Thompson()),
+    "repeats": (Linear(3, 8, repeats=4, reveal_norm=True), agents.OFUL()),
+    "epsilon": (Linear(3, 8), agents.EpsilonGreedy(0.3, fit=ej.inference.Ridge(2.0))),
+    "uniform": (Linear(3, 9, offered=4), agents.Uniform()),
     "d > K": (Linear(19, 5), agents.Thompson()),
     "even d": (Linear(10, 30), agents.OFUL()),
     "no noise": (Linear(3, 8, repeats=4, reveal_norm=True, noise_sd=0), agents.OFUL()),
@@ -25,14 +28,18 @@ CASES = {
     "glm-ucb": (GLM(3, 8, prior_variance=100), agents.GLMUCB()),
     "finite": (Finite(FUNCTIONS, noise_sd=0.3), agents.UCB()),
     "beta": (IndependentArms(5, prior_alpha=0.4), agents.Thompson()),
+    "beta mean": (IndependentArms(5), agents.EpsilonGreedy()),
     "normal": (IndependentArms(5, noise_sd=2, offered=3), agents.Thompson()),
+    "ucb1": (IndependentArms(5), agents.UCB1()),
     "kl-ucb": (IndependentArms(5), agents.KLUCB(c=1)),
+    "index with draws": (IndependentArms(5), agents.PerturbedHistory()),
     "index on a subset": (GLM(3, 9, offered=4), agents.SquareCB()),
     "ensemble": (Linear(3, 8), agents.EnsembleSampling(5)),
     "logistic ucb": (GLM(3, 8), agents.LogisticUCB()),
     "perturbed fit": (GLM(3, 8), agents.PerturbedHistory()),
     "look ahead": (Linear(3, 30, offered=20, noise_sd=0.5), agents.KnowledgeGradient()),
     "informed": (Linear(3, 30, offered=20, noise_sd=0.5), agents.VarianceIDS(samples=33)),
+    "informed, with twins": (Linear(features=TABLE.repeat(2, 0)), agents.VarianceIDS()),
     "late": (ReplacedArms(5, rate=0.05), agents.Delayed(agents.UCBTuned(), delay=3, every=4)),
 }
 
@@ -113,10 +120,13 @@ def test_the_distributions_agree_after_the_paths_part():
         (Linear(3, 100), agents.GPUCB(beta=0.5)),
         (Linear(3, 100), oful(0.05)),
         (Linear(features=RNG.normal(size=(25, 3)).repeat(4, 0)), agents.GPUCB(beta=0.5)),
+        (Linear(3, 100), thompson(0.05)),
+        (Linear(features=RNG.normal(size=(200, 3)).repeat(2, 0)), agents.Thompson()),
+        (Linear(3, 100), agents.EpsilonGreedy()),
         (Linear(2, 103), agents.Thompson()),
         (Linear(features=RNG.normal(size=(11, 3)).repeat(3, 0) + 4), agents.Thompson()),
     ],
-    ids=["narrow", "drifting", "ties", "draws", "draws with ties and means of one sign"],
+    ids=["narrow", "drifting", "ties", "ts drifting", "ts ties", "epsilon", "padded", "one sign"],
 )
 def test_the_shortlist_changes_no_choice(env, agent):
     slow, fast = both(env, agent, 1000, 64, dtype="float64")
