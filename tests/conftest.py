@@ -33,6 +33,15 @@ def _compile_each_program_once(tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--optimized", action="store_true", help="Compile as users do, in all tests.")
+    parser.addoption("--layout", choices=("mixed", "within"), help="Fuse in this layout alone.")
+
+
+@pytest.fixture(autouse=True)
+def _force_layout(request):
+    from fusing import in_layout
+
+    with in_layout(request.config.option.layout):
+        yield
 
 
 @pytest.fixture(scope="session")

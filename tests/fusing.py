@@ -1,11 +1,28 @@
 """`ej.fuse` beside XLA."""
 
+import contextlib
+import functools
+
 import jax
 import numpy as np
+import pytest
 
 import eluderjax as ej
+from eluderjax.compiler import program, schedule
 
 EDGES = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -2.5, 3e9, -3e9]
+
+
+@contextlib.contextmanager
+def in_layout(layout):
+    """With None the compiler chooses. Otherwise even short axes and cheap branches run alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        if layout:
+            forced = functools.partialmethod(program.Program.__init__, layout=layout)
+            patch.setattr(program.Program, "__init__", forced)
+            patch.setitem(schedule.LAYOUTS, "mixed", 10)
+            patch.setattr(schedule, "COSTLY_BRANCH", 10)
+        yield
 
 
 def awkward(rng, *shape, dtype=np.float32):

@@ -1,17 +1,20 @@
 """Arrays as functions from an index to a scalar, and the loop nests that fill buffers with them."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from eluderjax.compiler.builder import Builder, divide
-from eluderjax.compiler.scalar import Buffer, Index, Value
+from eluderjax.compiler import costs
+from eluderjax.compiler.builder import SHORTEST_WIDE, Builder, address_of, divide
+from eluderjax.compiler.scalar import Block, Buffer, Index, Value
 
 UNROLLED_COST = 400  # scalar operations that one nest may write out
 UNROLLED_LENGTH = 32  # a longer axis is always a loop
 MASKED_ALLOWANCE = 32  # a nest under a constant mask may cost this much more: most of it folds away
+LEAST_REUSE = 4  # reads of each element that pay for a transposed copy
 
 Position = tuple[Index, ...]
 
@@ -61,9 +64,38 @@ class Stored(Array):
         super().__init__(shape, buffer.dtype)
         self.buffer, self.reads, self.constant = buffer, {buffer: self}, buffer.table is not None
         self._builder, self._since, self._known = b, b.block, dict(b.contents(buffer))
+        self._transposes: dict[int, Stored] = {}
 
     def at(self, position: Position) -> Value:
+        if (counter := self._builder.block.wide) is not None:
+            moving = [k for k, i in enumerate(position) if (counter, 1) in address_of(i).terms]
+            apart = len(moving) == 1 and math.prod(self.shape[moving[0] + 1 :]) > 1
+            if apart and (copy := self._with_last(k := moving[0])):
+                return copy.at((*position[:k], *position[k + 1 :], position[k]))
         return self.element(flat(position, self.shape))
+
+    def _with_last(self, axis: int) -> "Stored | None":
+        """A copy with this axis last, for a wide loop, if it would be read often enough."""
+        b, copy = self._builder, self._transposes.get(axis)
+        if copy and b.is_open(copy._since):
+            return copy
+        block, reads, homes = b.block, 1.0, list[tuple[float, Block]]()
+        while block.depth > self._since.depth and block.parent:
+            block, reads = block.parent, reads * block.passes
+            homes += [(reads, block)] * (block.wide is None)
+        reads, block = max(homes, key=lambda home: home[0], default=(0, block))
+        if reads < LEAST_REUSE * self.size:
+            return None
+
+        def element(at: Position) -> Value:
+            return self.element(flat((*at[:axis], at[-1], *at[axis:-1]), self.shape))
+
+        shape = (*self.shape[:axis], *self.shape[axis + 1 :], self.shape[axis])
+        with b.inside(block):
+            buffer = b.buffer(self.size, self.dtype)
+            fill(b, [buffer], [Lazy(shape, self.dtype, element, [self], UNROLLED_COST)])
+            self._transposes[axis] = Stored(b, buffer, shape)
+        return self._transposes[axis]
 
     def element(self, index: Index) -> Value:
         if isinstance(index, int) and index in self._known:
@@ -144,6 +176,35 @@ def nest(b: Builder, shape: Sequence[int], unrolled: int = 0) -> Iterator[Positi
                 yield (i, *rest)
 
 
+def for_each(
+    b: Builder, shape: Sequence[int], unrolled: int, write: Callable[[Position], None]
+) -> None:
+    """`write` at each position, in any order. A long axis may become a wide loop."""
+
+    def plainly() -> None:
+        for at in nest(b, shape, unrolled):
+            write(at)
+
+    def along(axis: int) -> None:
+        for at in nest(b, (*shape[:axis], *shape[axis + 1 :])):
+            for i in b.wide(shape[axis]):
+                write((*at[:axis], i, *at[axis:]))
+
+    if not any(map(b.may_widen, shape)):
+        return plainly()
+    axes = [k for k in reversed(range(len(shape))) if shape[k] >= SHORTEST_WIDE]
+    return cheapest(b, [*(functools.partial(along, k) for k in axes), plainly])
+
+
+def cheapest(b: Builder, ways: Sequence[Callable[[], None]]) -> None:
+    """Write each way for an instance alone, and keep the one that should run fastest."""
+    trials = [b.alone() for _ in ways]
+    for trial, write in zip(trials, ways, strict=True):
+        with b.inside(trial.body):
+            write()
+    b.block.statements.append(min(trials, key=lambda trial: costs.alone(trial.body)))
+
+
 def by_shape(arrays: Iterable[Array]) -> Iterable[list[int]]:
     groups = defaultdict(list)
     for k, array in enumerate(arrays):
@@ -154,12 +215,15 @@ def by_shape(arrays: Iterable[Array]) -> Iterable[list[int]]:
 def fill(b: Builder, buffers: Sequence[Buffer], arrays: Sequence[Array]) -> None:
     """Write arrays of one shape in one nest. Each may read these buffers only at its own index."""
     shape = arrays[0].shape
-    for position in nest(b, shape, unrolled_axes(shape, arrays)):
+
+    def write(position: Position) -> None:
         values, index = [array.at(position) for array in arrays], flat(position, shape)
         for buffer, array, value in zip(buffers, arrays, values, strict=True):
             held = array.reads.get(buffer)
             if not (held and held.element(index) is value):
                 b.store(buffer, index, value)
+
+    for_each(b, shape, unrolled_axes(shape, arrays), write)
 
 
 def store(b: Builder, arrays: Sequence[Array]) -> list[Array]:

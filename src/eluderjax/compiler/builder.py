@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from eluderjax.compiler.scalar import (
     U32,
     U64,
     Address,
+    Alone,
     Block,
     Buffer,
     For,
@@ -24,15 +26,22 @@ from eluderjax.compiler.scalar import (
     While,
 )
 
+BRANCH_CHANCE, WHILE_PASSES = 1 / 16, 4  # guesses, for the costs of layouts
+SHORTEST_WIDE = 8  # passes of a wide loop
+
 _COMMUTATIVE = frozenset(("add", "mul", "and", "or", "xor", "eq", "ne"))
 _RESULT_TYPES = dict.fromkeys(("lt", "le", "eq", "ne"), BOOL)
 _RESULT_TYPES |= {"low_word": U32, "high_word": U32, "join_words": U64}
 
 
 class Builder:
-    """Appends statements to `block`, which the context managers move in and out."""
+    """Appends statements to `block`, which the context managers move in and out.
 
-    def __init__(self) -> None:
+    Along an axis of `long_axis` elements or more, instances give up their lanes to a wide loop.
+    """
+
+    def __init__(self, long_axis: float = math.inf) -> None:
+        self.long_axis = long_axis
         self.numbers = itertools.count()
         self.root = self.block = Block()
         self._open = [self.root]
@@ -66,7 +75,7 @@ class Builder:
 
     def lane(self) -> Value:
         """The instance's row in the caller's arrays, counted from the first of those in hand."""
-        value = self._shared(("lane",), 0, "lane", (), I32, None)
+        value = self._shared(("lane",), self.block.depth, "lane", (), I32, None)
         value.low, value.high = 0, 63
         return value
 
@@ -108,40 +117,67 @@ class Builder:
 
     @contextlib.contextmanager
     def inside(self, block: Block) -> Iterator[None]:
-        self._open.append(block)
-        self.block = block
+        """Write to this block, to one that it holds, or to an open one around it.
+
+        In the last case, that is before the statement which is being written there.
+        """
+        opened, self._open, self.block = self._open, [*self._open[: block.depth], block], block
         yield
-        self._open.pop()
-        self.block = self._open[-1]
+        self._open, self.block = opened, opened[-1]
 
     def count(self, start: Index, stop: Index, unrolled: bool = False) -> Iterator[Index]:
         """Write a loop as Python's `for`. Unless it is unrolled, the body is entered once."""
         if isinstance(start, int) and isinstance(stop, int) and (unrolled or stop - start < 2):
             yield from range(start, stop)
             return
-        first, end, body = self.integer(start), self.integer(stop), Block(self.block, True)
+        yield from self._loop(start, stop, wide=False)
+
+    def wide(self, count: int) -> Iterator[Index]:
+        """The same for independent passes, in a block that `alone` made."""
+        return self._loop(0, count, wide=True) if count > 1 else iter(range(count))
+
+    def may_widen(self, length: int) -> bool:
+        """Whether a loop of this length is worth trying as a wide one."""
+        least = SHORTEST_WIDE if self.block.alone else self.long_axis
+        return self.block.wide is None and length >= least
+
+    def _loop(self, start: Index, stop: Index, wide: bool) -> Iterator[Value]:
+        first, end = self.integer(start), self.integer(stop)
+        body = Block(self.block, True, max(end.low + end.high - first.low - first.high, 2) / 2)
         counter = Value(self, body, "counter", (), I32, None)
         counter.low, counter.high = first.low, max(end.high - 1, first.low)
+        body.wide = counter if wide else body.wide
         with self.inside(body):
             yield counter
         self.block.statements.append(For(counter, first, end, body))
 
+    def alone(self) -> Alone:
+        """An empty statement for this block, which the caller fills and may append."""
+        body = Block(self.block)
+        body.alone = True
+        return Alone(self.constant(True, BOOL), body)
+
     @contextlib.contextmanager
     def when(self, condition: Value, begun: Block | None = None) -> Iterator[None]:
-        with self.inside(body := begun or Block(self.block)):
+        with self.inside(body := begun or Block(self.block, False, BRANCH_CHANCE)):
             yield
         self.block.statements.append(If(condition, body))
 
     @contextlib.contextmanager
-    def as_long_as(self, condition: Callable[[], Value]) -> Iterator[None]:
-        with self.inside(test := Block(self.block, True)):
+    def as_long_as(
+        self, condition: Callable[[], Value], passes: float = WHILE_PASSES
+    ) -> Iterator[None]:
+        with self.inside(test := Block(self.block, True, passes)):
             holds = condition()
-        with self.inside(body := Block(self.block, True)):
+        with self.inside(body := Block(self.block, True, passes)):
             yield
         self.block.statements.append(While(test, holds, body))
 
     def is_visible(self, value: Value) -> bool:
-        return value.block.depth < len(self._open) and self._open[value.block.depth] is value.block
+        return self.is_open(value.block)
+
+    def is_open(self, block: Block) -> bool:
+        return block.depth < len(self._open) and self._open[block.depth] is block
 
     def _shared(self, key: tuple, depth: int, *details: Any) -> Value:
         """The value with this key. A new one goes outside the loops that it does not depend on."""

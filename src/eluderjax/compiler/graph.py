@@ -8,6 +8,7 @@
     reduce           elements combined along some axes
     call             a routine on whole arrays, such as a sort or a factorisation
     cond, loop       control flow, whose regions may use any array from around them
+    instances        the last node of a simplified graph, whose region holds all that they differ in
 
 A random key is one uint64, so that every operation on arrays also serves keys.
 """

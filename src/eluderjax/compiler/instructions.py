@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eluderjax.compiler.scalar import BOOL, I32, U32, U64
+from eluderjax.compiler.scalar import BOOL, I32, I64, U32, U64
 
 # For real, signed and unsigned operands.
 _INSTRUCTIONS = {
@@ -132,14 +132,27 @@ class Writer:
         if op == "rotate":
             op, args = "fshl", [args[0], *args]
         name = f"llvm.{_INTRINSICS[op][kind] if op in _INTRINSICS else op}.{suffix(last)}"
-        settings = ["i1 false"] * (op == "ctlz")
+        settings = ["i1 false"] * (op in ("ctlz", "cttz"))
         return self.value(self.call(last.type, name, *args, *settings), dtype, lanes)
 
     def any(self, x: Operand) -> Operand:
-        if not x.lanes:
-            return x
-        bits = self.define(f"bitcast {x} to i{x.lanes}")
-        return self.value(f"icmp ne i{x.lanes} {bits}, 0", BOOL, 0)
+        return self.op("ne", self.bits(x), 0) if x.lanes else x
+
+    def bits(self, mask: Operand) -> Operand:
+        """A word whose bit i is the boolean in lane i."""
+        bits = self.define(f"bitcast {mask} to i{mask.lanes}")
+        how = "bitcast" if mask.lanes == 64 else "zext"
+        return self.value(f"{how} i{mask.lanes} {bits} to i64", I64, 0)
+
+    def widened(self, x: Operand) -> Operand:
+        """A vector in the form that `element` reads from memory."""
+        return self.cast("sext", x, I32) if x.dtype == BOOL else x
+
+    def element(self, pointer: str, index: Operand, dtype: np.dtype) -> Operand:
+        held = I32 if dtype == BOOL else dtype
+        at = self.define(f"getelementptr {type_name(held)}, ptr {pointer}, {index}")
+        value = self.value(f"load {type_name(held)}, ptr {at}", held, 0)
+        return self.op("lt", value, 0) if dtype == BOOL else value
 
 
 def suffix(x: Operand) -> str:

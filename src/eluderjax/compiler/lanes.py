@@ -1,4 +1,4 @@
-"""Which values and buffers differ between the instances that share a vector.
+"""Which values and buffers differ between the lanes of a vector.
 
 The terms are those of Pharr and Mark (2012), "ispc: A SPMD compiler for high-performance CPU
 programming". What is the same in all lanes is uniform, and is computed once. The rest is varying.
@@ -6,13 +6,17 @@ A branch or a loop whose condition varies runs if any lane wants it, under a mas
 """
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from eluderjax.compiler.scalar import (
+    Alone,
     Block,
     Buffer,
+    For,
     If,
     Routine,
+    Statement,
     Store,
     Value,
     While,
@@ -24,19 +28,21 @@ from eluderjax.compiler.scalar import (
 
 
 class Lanes(NamedTuple):
-    """A varying buffer holds a vector for each element. The caller's arrays hold plain numbers."""
+    """A buffer that varies holds a vector for each element. The caller's hold plain numbers."""
 
-    varying: set[Value | Buffer]
+    varying: set[Value | Buffer | Alone]  # between instances
+    wide: set[Value | Buffer]  # between the passes of a wide loop
+    separate: set[Buffer]  # varying, but held as one instance's elements after another's
     masked: set[Store]  # the stores that must leave inactive lanes as they are
 
 
 def analyse(routine: Routine) -> Lanes:
-    statements = list(walk(routine.body.statements))
-    holders = {block: s for s in statements if isinstance(s, If | While) for block in blocks_of(s)}
+    placed = list(with_runs(routine.body))
+    holders = {b: s for s, _, _ in placed if isinstance(s, If | While) for b in blocks_of(s)}
     readers: dict[Buffer, set[Block]] = defaultdict(set)
-    for s in statements:
+    for s, block, _ in placed:
         if isinstance(s, Value) and s.op == "load":
-            readers[s.attr[0]].add(s.block)
+            readers[s.attr[0]].add(block)
 
     def guards(buffer: Buffer, block: Block) -> list[Value]:
         """The conditions under which a store in this block is hidden from some of its readers."""
@@ -50,26 +56,59 @@ def analyse(routine: Routine) -> Lanes:
             block = block.parent
         return found
 
-    follows: dict[Value | Buffer, list[Value | Buffer]] = defaultdict(list)
-    conditions: dict[Store, list[Value]] = {}
-    for block in (routine.body, *(block for s in statements for block in blocks_of(s))):
-        for s in block.statements:
-            if isinstance(s, Value):
-                for source in (*operands(s), *(access(s) or ())[:1]):
+    follows: dict[Any, list] = defaultdict(list)
+    conditions: dict[Store, tuple[Block, list[Value]]] = {}
+    for s, block, _ in placed:
+        if isinstance(s, Value):
+            for source in (*operands(s), *(access(s) or ())[:1]):
+                follows[source].append(s)
+        elif isinstance(s, Store) and s.buffer.argument is None:
+            conditions[s] = block, guards(s.buffer, block)
+            for source in (*operands(s), *conditions[s][1]):
+                follows[source].append(s.buffer)
+        elif isinstance(s, Alone) and not block.alone:  # it runs for each lane, or once for all
+            for inner in walk([s]):
+                written = [inner.buffer] if isinstance(inner, Store) else []
+                follows[s] += [buffer for buffer in written if buffer.argument is None]
+                for source in (*operands(inner), *written):
                     follows[source].append(s)
-            elif isinstance(s, Store) and s.buffer.argument is None:
-                conditions[s] = guards(s.buffer, block)
-                for source in (*operands(s), *conditions[s]):
-                    follows[source].append(s.buffer)
-    waiting: list[Value | Buffer] = [
-        s for s in statements if isinstance(s, Value) and s.op == "lane"
-    ]
-    varying: set[Value | Buffer] = set()
+    lane = (s for s, _, _ in placed if isinstance(s, Value) and s.op == "lane")
+    counters = (s.counter for s, _, _ in placed if isinstance(s, For) and s.is_wide)
+    varying = _reached(lane, follows, lambda _: True)
+    wide = _reached(counters, follows, lambda x: type(x) is not Alone and x.block.wide is not None)
+    masked = {
+        s
+        for s, (block, found) in conditions.items()
+        if not (wide if block.alone else varying).isdisjoint(found)
+    }
+    return Lanes(varying, wide, _separate(placed, varying, wide), masked)
+
+
+def with_runs(block: Block, runs: float = 1) -> Iterator[tuple[Statement, Block, float]]:
+    """Each statement, its block, and a guess at how often it runs."""
+    for s in block.statements:
+        yield s, block, runs
+        for inner in () if isinstance(s, Value) else blocks_of(s):
+            yield from with_runs(inner, runs * inner.passes)
+
+
+def _reached(starts: Iterable, follows: dict[Any, list], allowed: Callable[[Any], bool]) -> set:
+    waiting, found = list(starts), set()
     while waiting:
-        if (item := waiting.pop()) not in varying:
-            varying.add(item)
+        if (item := waiting.pop()) not in found and allowed(item):
+            found.add(item)
             waiting += follows[item]
-    return Lanes(varying, {s for s, found in conditions.items() if not varying.isdisjoint(found)})
+    return found
+
+
+def _separate(placed: list, varying: set, wide: set) -> set[Buffer]:
+    """The buffers that wide loops touch more often than vectors of instances do."""
+    votes: dict[Buffer, float] = defaultdict(float)
+    for s, block, runs in placed:
+        if (touched := access(s)) and touched[0] in varying and not touched[0].block.alone:
+            moving = any(x in wide for x, _ in touched[1].terms)
+            votes[touched[0]] += runs * (moving if block.alone else -1)
+    return {buffer for buffer, count in votes.items() if count > 0}
 
 
 def _is_in(block: Block, holder: If | While) -> bool:

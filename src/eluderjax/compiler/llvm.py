@@ -1,4 +1,4 @@
-"""A `Routine` as LLVM's text, with one instance in each lane of a vector.
+"""A `Routine` as LLVM's text, in which a lane is an instance, or a pass of a wide loop.
 
     run(arrays, scratch, start, end, stop)
 
@@ -7,22 +7,25 @@ of the routine's arguments. Spare lanes repeat the last instance. Once the byte 
 it returns soon, and leaves its results undefined.
 """
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
 from eluderjax.compiler import lanes as analysis
 from eluderjax.compiler import unrolling
 from eluderjax.compiler.instructions import Operand, Writer, constant, vector
-from eluderjax.compiler.memory import Memory
+from eluderjax.compiler.memory import Memory, Vector
 from eluderjax.compiler.scalar import (
     BOOL,
     F32,
     F64,
     I32,
     I64,
+    Alone,
     Block,
     For,
     If,
+    Instances,
     Routine,
     Statement,
     Store,
@@ -30,11 +33,14 @@ from eluderjax.compiler.scalar import (
     While,
     access,
     blocks_of,
+    operands,
+    walk,
 )
 from eluderjax.compiler.target import ENTRY, Target
 
 UNCHECKED_WORK = 10**6  # operations that a counted loop may take without a look at `stop`
 CACHE_BYTES = 2**14  # half of a small first-level cache, which the rest of a program shares
+REGISTERS_AT_ONCE = ((200, 4), (400, 2), (math.inf, 1))  # for a wide loop of so many statements
 _PARAMETERS = "ptr %arrays, ptr %scratch, i64 %start, i64 %end, ptr %stop"
 _ALIGNED = '"frame-pointer"="all"'  # without one, a spilled vector may straddle two cache lines
 
@@ -49,7 +55,9 @@ def render(routine: Routine, target: Target, width: int | None = None) -> Module
     lanes = analysis.analyse(routine)
     types = Counter(x.dtype for x in lanes.varying if isinstance(x, Value))
     width = width or target.vector_bytes // (8 if types[F64] > types[F32] else 4)
-    function = _Function(routine, lanes, width)
+    width = 1 if routine.instances.alone else width
+    loops = (s for s in walk(routine.body.statements) if isinstance(s, For) and s.is_wide)
+    function = _Function(routine, lanes, width, {s.counter: _lanes_of(s, target) for s in loops})
     declarations, flush, restore = target.flushing_subnormals()
     lines = [
         declarations,
@@ -66,49 +74,58 @@ def render(routine: Routine, target: Target, width: int | None = None) -> Module
     return Module("\n".join(lines), width, function.memory.scratch_bytes)
 
 
+def _lanes_of(loop: For, target: Target) -> int:
+    """A short body takes several registers at once, so that no result is waited for."""
+    body = list(walk(loop.body.statements))
+    types = Counter(s.dtype for s in body if isinstance(s, Value))
+    lanes = target.vector_bytes // (8 if types[F64] > types[F32] else 4)
+    registers = next(count for most, count in REGISTERS_AT_ONCE if len(body) <= most)
+    narrowed = loop.start.op != "constant" or loop.stop.op != "constant"
+    return min(lanes * min(registers, 2 if narrowed else registers), loop.counter.high + 1)
+
+
+class _Definition(NamedTuple):
+    operand: Operand
+    line: int  # the line that ends it
+    splats: dict[int, Operand]
+
+
 class _Function:
-    def __init__(self, routine: Routine, lanes: analysis.Lanes, width: int) -> None:
+    def __init__(
+        self, routine: Routine, lanes: analysis.Lanes, width: int, widths: dict[Value, int]
+    ) -> None:
         self.writer = w = Writer()
-        self.memory = Memory(w, routine, lanes, width, self._operand)
-        self._lanes, self._width = lanes, width
-        self._defined: dict[
-            Value, tuple[Operand, int]
-        ] = {}  # and the line that ends its definition
-        self._splats: dict[Value, Operand] = {}
+        self.memory = Memory(w, routine, lanes, width, widths, self._operand)
+        self._lanes, self._width, self._widths = lanes, width, widths
+        self._defined: dict[Value, _Definition] = {}
         self._mask: Operand | None = None  # the lanes that are active, unless all are
         self._done = w.name()
-        position = self._variable(Operand("%start", I64))
-        again = self._start()
-        w.lines.append(f"%first = load i64, ptr {position}")
-        self._continue_if(w.op("lt", Operand("%first", I64), Operand("%end", I64)), self._done)
-        self._look_at_stop()
         self._block(routine.body)
-        w.lines.append(f"store {w.op('add', Operand('%first', I64), width)}, ptr {position}")
-        self._jump(again, self._done)
+        self._jump(self._done, self._done)
         w.lines.append("ret void")
 
     def _operand(self, value: Value, lanes: int) -> Operand:
         if value.op == "constant":
             return constant(value.attr, value.dtype, lanes)
-        own, line = self._defined[value]
+        own, line, splats = self._defined[value]
         if own.lanes == lanes:
             return own
-        if value not in self._splats:  # beside its definition, so that it serves every use
+        if lanes not in splats:  # beside its definition, so that it serves every use
             lines = self.writer.lines
             count = len(lines)
-            self._splats[value] = self.writer.splat(own, lanes)
+            splats[lanes] = self.writer.splat(own, lanes)
             lines[line] += "\n" + "\n".join(lines[count:])
             del lines[count:]
-        return self._splats[value]
+        return splats[lanes]
 
     def _width_of(self, value: Value) -> int:
-        return self._width * (value in self._lanes.varying)
+        return self.memory.vector.width * (value in self.memory.vector.varying)
 
     def _own(self, value: Value) -> Operand:
         return self._operand(value, self._width_of(value))
 
     def _define(self, value: Value, operand: Operand) -> None:
-        self._defined[value] = operand, len(self.writer.lines) - 1
+        self._defined[value] = _Definition(operand, len(self.writer.lines) - 1, {})
 
     def _variable(self, first: Operand) -> str:
         self.memory.prologue.append(f"{(name := self.writer.name())} = alloca {first.type}")
@@ -139,10 +156,9 @@ class _Function:
                 mask = self._mask if s in self._lanes.masked else None
                 self.memory.store(s.buffer, s.address, s.value, mask)
             else:
-                mask, after = self._mask, self.writer.name()
-                write = {For: self._for, If: self._if, While: self._while}[type(s)]
-                self._jump(write(s, after), after)  # type: ignore[operator]
-                self._mask = mask
+                mask, lanes, after = self._mask, self.memory.vector, self.writer.name()
+                self._jump(getattr(self, f"_{type(s).__name__.lower()}")(s, after), after)
+                self._mask, self.memory.vector = mask, lanes
 
     def _value(self, value: Value) -> Operand:
         w, op, lanes = self.writer, value.op, self._width_of(value)
@@ -169,7 +185,72 @@ class _Function:
         self._block(s.body)
         return after
 
+    def _instances(self, s: Instances, after: str) -> str:
+        w, first = self.writer, Operand("%first", I64)
+        position = self._variable(Operand("%start", I64))
+        again = self._start()
+        w.lines.append(f"%first = load i64, ptr {position}")
+        self._continue_if(w.op("lt", first, Operand("%end", I64)), after)
+        self._look_at_stop()
+        self.memory.vector = Vector(self._width, self._lanes.varying)
+        self._block(s.body)
+        w.lines.append(f"store {w.op('add', first, self._width)}, ptr {position}")
+        return again
+
+    def _alone(self, s: Alone, after: str) -> str:
+        """The active lanes take turns, each with its own part of the vectors from outside."""
+        w, outer = self.writer, self.memory.vector
+        if s not in outer.varying:
+            self._mask, self.memory.vector = None, Vector(0, (), outer.instance)
+            self._block(s.body)
+            return after
+        active = self._mask or constant(1, BOOL, self._width)
+        waiting = self._variable(w.bits(active))
+        used = dict.fromkeys(x for inner in walk(s.body.statements) for x in operands(inner))
+        given = {x: self._defined[x] for x in used if x in outer.varying and not x.block.alone}
+        spilt = {x: self._variable(w.widened(own.operand)) for x, own in given.items()}
+        again = self._start()
+        left = w.value(f"load i64, ptr {waiting}", I64, 0)
+        self._continue_if(w.op("ne", left, 0), after)
+        w.lines.append(f"store {w.op('and', left, w.op('sub', left, 1))}, ptr {waiting}")
+        lane = w.op("cttz", left)
+        for x, pointer in spilt.items():
+            self._define(x, w.element(pointer, lane, x.dtype))
+        self._mask, self.memory.vector = None, Vector(0, (), lane)
+        self._block(s.body)
+        self._defined |= given
+        return again
+
+    def _wide(self, s: For, after: str) -> str:
+        """Whole vectors that cover the loop's bounds, and a shorter one for what they leave."""
+        w, lanes, instance = self.writer, self._widths[s.counter], self.memory.vector.instance
+        end = (s.counter.high + 1) // lanes * lanes
+
+        def passes(first: Operand | int, count: int) -> None:
+            self.memory.vector = Vector(count, self._lanes.wide, instance, s.counter)
+            self.memory.counters[s.counter] = first
+            start = constant(first, I32) if isinstance(first, int) else w.convert(first, I32)
+            self._define(s.counter, w.op("add", w.splat(start, count), vector(range(count), I32)))
+            self._block(s.body)
+
+        if end == lanes:
+            passes(0, lanes)
+        else:
+            start, stop = (w.convert(self._own(x), I64) for x in (s.start, s.stop))
+            position = self._variable(w.op("and", start, -lanes))
+            again, rest = self._start(), w.name()
+            first = w.value(f"load i64, ptr {position}", I64, 0)
+            self._continue_if(w.op("lt", first, w.op("min", stop, end)), rest)
+            passes(first, lanes)
+            w.lines.append(f"store {w.op('add', first, lanes)}, ptr {position}")
+            self._jump(again, rest)
+        if end <= s.counter.high:
+            passes(end, s.counter.high + 1 - end)
+        return after
+
     def _for(self, s: For, after: str) -> str:
+        if s.is_wide:
+            return self._wide(s, after)
         w = self.writer
         start, stop = (w.convert(self._own(end), I64) for end in (s.start, s.stop))
         step = constant(s.step, I64)
@@ -180,7 +261,7 @@ class _Function:
         counter = w.value(f"load i64, ptr {position}", I64, 0)
         self._continue_if(w.op("ne" if swings else "lt", counter, stop), after)
         self._define(s.counter, counter._replace(name=w.convert(counter, I32).name, dtype=I32))
-        self.memory.wide[s.counter] = counter
+        self.memory.counters[s.counter] = counter
         if _work(s) > UNCHECKED_WORK:
             self._look_at_stop()
         self._block(s.body)
@@ -189,7 +270,7 @@ class _Function:
 
     def _overflows_cache(self, s: For) -> bool:
         """Whether its passes may run in any order, and touch about what the first cache holds."""
-        if not unrolling.is_inner(s) or unrolling.carried(s):
+        if s.body.alone or not unrolling.is_inner(s) or unrolling.carried(s):
             return False
         touched = set(filter(None, map(access, s.body.statements)))
         each = sum(self.memory.element_bytes(buffer) for buffer, _ in touched)

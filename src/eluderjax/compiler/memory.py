@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -28,50 +28,65 @@ class _Choices(NamedTuple):
     values: range
 
 
+class Vector(NamedTuple):
+    """What the lanes hold at some point of a routine."""
+
+    width: int
+    varying: Container[object]
+    instance: Operand | None = None  # the lane of the instance that runs alone
+    counter: Value | None = None  # of the wide loop whose passes they hold
+
+
 class Memory:
     def __init__(
         self,
         writer: Writer,
         routine: Routine,
         lanes: Lanes,
-        width: int,
+        instances: int,
+        widths: dict[Value, int],
         operand: Callable[[Value, int], Operand],
     ) -> None:
-        self._writer, self._varying, self._width, self._operand = (
-            writer,
-            lanes.varying,
-            width,
-            operand,
+        """`instances` share a vector, as do `widths[counter]` passes of each wide loop."""
+        self._writer, self._analysis, self._operand = writer, lanes, operand
+        self._instances, self._widths = instances, widths
+        self.vector = Vector(0, ())
+        registers, stack, self._offsets, self.scratch_bytes = storage.plan(
+            routine, self.element_bytes
         )
-        registers, self._offsets, self.scratch_bytes = storage.plan(routine, self.element_bytes)
         self._registers = dict.fromkeys(registers)
+        self._stack = set(stack)
         self.tables: dict[str, None] = {}
-        self.wide: dict[Value, Operand] = {}  # the counters of loops, in 64 bits
-        self.prologue: list[str] = []  # for the function's first block
-        for buffer in registers:
-            kind = type_name(self._held_as(buffer), self._lanes(buffer))
-            self.prologue += [f"%{buffer}.{k} = alloca {kind}" for k in range(buffer.size)]
+        self.counters: dict[Value, Operand | int] = {}  # in 64 bits; of a wide loop, the first
+        self.prologue = [  # for the function's first block
+            f"%{buffer} = alloca [{buffer.size} x {type_name(self._held_as(buffer))}], align 64"
+            for buffer in stack
+        ]
+        self._declared: set[str] = set()
 
     def enter(self, block: Block) -> None:
         """Tell LLVM that this block's registers keep nothing from its last run."""
         for buffer in self._registers:
             if buffer.block is block:
                 kind = type_name(self._held_as(buffer), self._lanes(buffer))
-                names = (f"%{buffer}.{k}" for k in range(buffer.size))
-                self._writer.lines += [
-                    f"store {kind} zeroinitializer, ptr {name}" for name in names
-                ]
+                for name in (self._register(buffer, k) for k in range(buffer.size)):
+                    self._writer.lines.append(f"store {kind} zeroinitializer, ptr {name}")
+                    if name not in self._declared:
+                        self._declared.add(name)
+                        self.prologue.append(f"{name} = alloca {kind}")
 
     def load(self, buffer: Buffer, address: Address) -> Operand:
-        w, dtype = self._writer, self._held_as(buffer)
-        if self._is_uniform(address):
+        w, dtype, width = self._writer, self._held_as(buffer), self.vector.width
+        if stride := self._stride(buffer, address):
+            held = self._load_apart(self._pointer(buffer, address), stride, dtype)
+        elif self._is_uniform(address):
             held = self._load_one(buffer, address)
         elif choices := self._choices(buffer, address, MOST_BLENDED_LOADS):
             for k, (chosen, at) in enumerate(self._each(choices)):
                 one = self._load_one(buffer, at)
-                one = one if one.lanes else w.splat(one, self._width)
+                one = one if one.lanes else w.splat(one, width)
                 held = w.op("select", chosen, one, held) if k else one
-        elif buffer in self._varying and _is_inside(buffer, address) and self._width <= MOST_LANES:
+        elif self._lanes(buffer) and _is_inside(buffer, address) and width <= MOST_LANES:
             held = self._lane_by_lane(buffer, address)
         else:
             held = self._gather(self._pointers(buffer, address), dtype)
@@ -80,12 +95,17 @@ class Memory:
         return w.op("ne", held, 0) if dtype == _BYTE else w.op("lt", held, 0)
 
     def store(self, buffer: Buffer, address: Address, value: Value, mask: Operand | None) -> None:
-        w, dtype = self._writer, self._held_as(buffer)
-        lanes = self._lanes(buffer) if self._is_uniform(address) else self._width
+        w, dtype, stride = self._writer, self._held_as(buffer), self._stride(buffer, address)
+        uniform = self._is_uniform(address) and not stride
+        lanes = self._lanes(buffer) if uniform else self.vector.width
         new = w.cast("zext" if dtype == _BYTE else "sext", self._operand(value, lanes), dtype)
-        if self._is_uniform(address):
+        if uniform or stride == 1:
             self._store_one(buffer, address, new, mask, value.op == "select")
-        elif choices := self._choices(buffer, address, MOST_BLENDED_STORES):
+        elif stride and not mask:
+            for k, pointer in enumerate(self._apart(self._pointer(buffer, address), stride, dtype)):
+                own = w.value(f"extractelement {new}, i32 {k}", dtype, 0)
+                w.lines.append(f"store {own}, ptr {pointer}")
+        elif not stride and (choices := self._choices(buffer, address, MOST_BLENDED_STORES)):
             for chosen, at in self._each(choices):
                 self._store_one(buffer, at, new, w.op("and", chosen, mask) if mask else chosen)
         else:
@@ -93,37 +113,83 @@ class Memory:
             pointers, everywhere = self._pointers(buffer, address), constant(1, BOOL, lanes)
             w.lines.append(w.call("void", name, new, pointers, "i32 1", mask or everywhere))
 
+    def element_bytes(self, buffer: Buffer) -> int:
+        copies = self._instances if buffer in self._analysis.separate else self._spacing(buffer)
+        return self._held_as(buffer).itemsize * copies
+
+    def _spacing(self, buffer: Buffer) -> int:
+        """How many numbers lie from one element to the next."""
+        if buffer in self._analysis.wide and buffer.block.wide is not None:
+            return self._widths[buffer.block.wide]
+        return self._instances if self._lane_step(buffer) == 1 else 1
+
+    def _lane_step(self, buffer: Buffer) -> int:
+        """And from an instance's element to the next instance's."""
+        if buffer.block.alone or buffer not in self._analysis.varying:
+            return 0
+        return buffer.size if buffer in self._analysis.separate else 1
+
     def _lanes(self, buffer: Buffer) -> int:
-        return self._width * (buffer in self._varying)
+        """The lanes of an element, if it is now one whole vector."""
+        whole = buffer in self.vector.varying and not self._is_apart(buffer)
+        return self.vector.width * whole
+
+    def _is_apart(self, buffer: Buffer) -> bool:
+        return buffer in self.vector.varying and buffer in self._analysis.separate
 
     def _held_as(self, buffer: Buffer) -> np.dtype:
-        """A vector of booleans is held as wide as the numbers that it will choose between."""
+        """A boolean of our own is held as wide as the numbers that it will choose between."""
         if buffer.dtype != BOOL:
             return buffer.dtype
-        return I32 if buffer in self._varying else _BYTE
-
-    def element_bytes(self, buffer: Buffer) -> int:
-        return self._held_as(buffer).itemsize * (self._lanes(buffer) or 1)
+        return I32 if buffer.argument is None else _BYTE
 
     def _is_uniform(self, address: Address) -> bool:
-        return not any(value in self._varying for value, _ in address.terms)
+        return not any(value in self.vector.varying for value, _ in address.terms)
+
+    def _stride(self, buffer: Buffer, address: Address) -> int:
+        """The numbers from each lane's to the next one's, if they are apart by a constant."""
+        varying = self._parts(address)[1]
+        if not varying:
+            return buffer.size * self._is_apart(buffer)
+        steady = [x for x, _ in varying] == [self.vector.counter] and not self._lanes(buffer)
+        return varying[0][1] * self._spacing(buffer) * (steady and _is_inside(buffer, address))
 
     def _load_one(self, buffer: Buffer, address: Address) -> Operand:
-        dtype, lanes = self._held_as(buffer), self._lanes(buffer)
-        text = f"load {type_name(dtype, lanes)}, ptr {self._pointer(buffer, address)}"
+        dtype = self._held_as(buffer)
+        return self._load_at(self._pointer(buffer, address), dtype, self._lanes(buffer))
+
+    def _load_at(self, pointer: str, dtype: np.dtype, lanes: int) -> Operand:
+        text = f"load {type_name(dtype, lanes)}, ptr {pointer}, align {dtype.itemsize}"
         return self._writer.value(text, dtype, lanes)
+
+    def _apart(self, first: str, stride: int, dtype: np.dtype) -> Iterator[str]:
+        for k in range(self.vector.width):
+            yield self._advance(first, dtype.itemsize, constant(k * stride, I64))
+
+    def _load_apart(self, first: str, stride: int, dtype: np.dtype) -> Operand:
+        w, width = self._writer, self.vector.width
+        if stride == 1:
+            return self._load_at(first, dtype, width)
+        kind, held = type_name(dtype, width), "poison"
+        for k, pointer in enumerate(self._apart(first, stride, dtype)):
+            own = self._load_at(pointer, dtype, 0)
+            held = w.define(f"insertelement {kind} {held}, {own}, i32 {k}")
+        return Operand(held, dtype, width)
 
     def _store_one(
         self, buffer: Buffer, at: Address, new: Operand, mask: Operand | None, blend: bool = False
     ) -> None:
-        new = self._writer.op("select", mask, new, self._load_one(buffer, at)) if mask else new
+        w, pointer = self._writer, self._pointer(buffer, at)
+        new = (
+            w.op("select", mask, new, self._load_at(pointer, new.dtype, new.lanes)) if mask else new
+        )
         # Of a plain store of a blend, LLVM would make a masked store, which is slow on AMD's Zen.
-        store = "store volatile" if (mask or blend) and buffer not in self._registers else "store"
-        self._writer.lines.append(f"{store} {new}, ptr {self._pointer(buffer, at)}")
+        store = "store volatile" if (mask or blend) and buffer in self._offsets else "store"
+        w.lines.append(f"{store} {new}, ptr {pointer}, align {new.dtype.itemsize}")
 
     def _lane_by_lane(self, buffer: Buffer, address: Address) -> Operand:
         """Each lane takes its own part of a whole vector. A row's elements share the addresses."""
-        w, width, dtype = self._writer, self._width, self._held_as(buffer)
+        w, width, dtype = self._writer, self.vector.width, self._held_as(buffer)
         uniform, varying = self._parts(address)
         base, index = self._pointer(buffer, uniform._replace(offset=0)), self._sum(varying, width)
         size, kind, held = self.element_bytes(buffer), type_name(dtype, width), "poison"
@@ -131,16 +197,19 @@ class Memory:
             own = w.convert(w.value(f"extractelement {index}, i32 {lane}", I32, 0), I64)
             row = w.define(f"getelementptr [{size} x i8], ptr {base}, {own}")
             pointer = w.define(f"getelementptr i8, ptr {row}, i64 {size * address.offset}")
-            whole = w.define(f"load volatile {kind}, ptr {pointer}")
+            whole = w.define(f"load volatile {kind}, ptr {pointer}, align {dtype.itemsize}")
             order = vector([k + width * (k == lane) for k in range(width)], I32)
             held = w.define(f"shufflevector {kind} {held}, {kind} {whole}, {order}")
         return Operand(held, dtype, width)
 
     def _gather(self, pointers: str, dtype: np.dtype) -> Operand:
-        blank, everywhere = Operand("poison", dtype, self._width), constant(1, BOOL, self._width)
-        name = f"llvm.masked.gather.{suffix(blank)}.v{self._width}p0"
+        blank, everywhere = (
+            Operand("poison", dtype, self.vector.width),
+            constant(1, BOOL, self.vector.width),
+        )
+        name = f"llvm.masked.gather.{suffix(blank)}.v{self.vector.width}p0"
         text = self._writer.call(blank.type, name, pointers, "i32 1", everywhere, blank)
-        return self._writer.value(text, dtype, self._width)
+        return self._writer.value(text, dtype, self.vector.width)
 
     def _base(self, buffer: Buffer) -> str:
         if buffer.table is not None:
@@ -149,8 +218,11 @@ class Memory:
             kind = f"[{buffer.size} x {type_name(dtype)}]"
             self.tables[f"@{buffer} = private constant {kind} [{numbers}]"] = None
             return f"@{buffer}"
+        if buffer in self._stack:
+            return f"%{buffer}"
         if buffer.argument is None:
-            return self._advance("%scratch", 1, constant(self._offsets[buffer], I64))
+            start = self._advance("%scratch", 1, constant(self._offsets[buffer], I64))
+            return self._own_part(buffer, start)
         w = self._writer
         base = w.define(
             f"load ptr, ptr {w.define(f'getelementptr ptr, ptr %arrays, i64 {buffer.argument}')}"
@@ -158,38 +230,53 @@ class Memory:
         row = buffer.size * buffer.dtype.itemsize
         return self._advance(base, row, Operand("%first", I64)) if buffer.batched else base
 
+    def _register(self, buffer: Buffer, offset: int) -> str:
+        """The last vector of a wide loop may be shorter, and then has registers of its own."""
+        return f"%{buffer}.{offset}.{self.vector.width * (buffer in self._analysis.wide)}"
+
+    def _own_part(self, buffer: Buffer, pointer: str) -> str:
+        """Where the instance that runs alone starts."""
+        step, lane = self._lane_step(buffer) * self._held_as(buffer).itemsize, self.vector.instance
+        return self._advance(pointer, step, lane) if step and lane else pointer
+
     def _advance(self, pointer: str, size: int, count: Operand) -> str:
         return self._writer.define(f"getelementptr inbounds [{size} x i8], ptr {pointer}, {count}")
 
     def _pointer(self, buffer: Buffer, address: Address) -> str:
         if buffer in self._registers:
-            return f"%{buffer}.{address.offset}"
-        pointer, size = self._base(buffer), self.element_bytes(buffer)
+            return self._own_part(buffer, self._register(buffer, address.offset))
+        pointer, offset = self._base(buffer), address.offset
+        size = self._held_as(buffer).itemsize * self._spacing(buffer)
         if not _is_inside(buffer, address):
             index = self._clamped(buffer, address, 0)
             return self._advance(pointer, size, self._writer.cast("zext", index, I64))
         for value, stride in address.terms:
-            count = self.wide.get(value) or self._writer.convert(self._operand(value, 0), I64)
+            if isinstance(count := self.counters.get(value), int):
+                offset += count * stride
+                continue
+            count = count or self._writer.convert(self._operand(value, 0), I64)
             pointer = self._writer.define(
                 f"getelementptr i8, ptr {pointer}, {self._writer.op('mul', count, size * stride)}"
             )
-        return self._writer.define(f"getelementptr i8, ptr {pointer}, i64 {size * address.offset}")
+        return self._writer.define(f"getelementptr i8, ptr {pointer}, i64 {size * offset}")
 
     def _pointers(self, buffer: Buffer, address: Address) -> str:
         """Each lane's own pointer, as a uniform one and a vector of 32-bit steps from it."""
-        w, width = self._writer, self._width
+        w, width = self._writer, self.vector.width
         if _is_inside(buffer, address):
             uniform, varying = self._parts(address)
             base, index = self._pointer(buffer, uniform), self._sum(varying, width)
         else:
             base, index = self._base(buffer), self._clamped(buffer, address, width)
-        if buffer in self._varying:
-            index = w.op("add", w.op("mul", index, width), vector(range(width), I32))
+        index = w.op("mul", index, self._spacing(buffer))
+        if buffer in self.vector.varying:
+            step = buffer.size if self._is_apart(buffer) else 1
+            index = w.op("add", index, vector(range(0, width * step, step), I32))
         text = f"getelementptr {type_name(self._held_as(buffer))}, ptr {base}, {index}"
         return f"<{width} x ptr> {w.define(text)}"
 
     def _parts(self, address: Address) -> tuple[Address, list[tuple[Value, int]]]:
-        uniform = tuple(term for term in address.terms if term[0] not in self._varying)
+        uniform = tuple(term for term in address.terms if term[0] not in self.vector.varying)
         return Address(uniform, address.offset), [t for t in address.terms if t not in uniform]
 
     def _sum(self, terms: Terms, lanes: int) -> Operand:
@@ -207,9 +294,9 @@ class Memory:
         if not uniform.terms:
             low = max(low, -(address.offset // step) * step)
             high = min(high, buffer.size - 1 - address.offset)
-        if buffer.batched or not 0 <= (high - low) // step < most:
+        if buffer.batched or self._is_apart(buffer) or not 0 <= (high - low) // step < most:
             return None
-        return _Choices(uniform, self._sum(varying, self._width), range(low, high + 1, step))
+        return _Choices(uniform, self._sum(varying, self.vector.width), range(low, high + 1, step))
 
     def _each(self, choices: _Choices) -> Iterable[tuple[Operand, Address]]:
         terms, offset = choices.uniform

@@ -38,7 +38,7 @@ def _narrow(loop: For, around: Block) -> None:
             loop.start = made("max", loop.start, made("add", low, low.like(test.op == "lt")))
     place = around.statements.index(loop)
     around.statements[place:place] = added
-    for store in stores:
+    for store in () if loop.is_wide else stores:  # a vector runs past the bounds
         store.value = store.value.args[1]
 
 

@@ -8,15 +8,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from eluderjax.compiler import cache, llvm, loops, narrowing, target, unrolling
+from eluderjax.compiler import cache, costs, llvm, loops, narrowing, target, unrolling
 from eluderjax.compiler.context import COMPILING
-from eluderjax.compiler.lanes import analyse
+from eluderjax.compiler.lanes import Lanes, analyse
 from eluderjax.compiler.scalar import Routine
 from eluderjax.compiler.schedule import schedule
 from eluderjax.compiler.simplify import simplify
 from eluderjax.compiler.storage import ALIGNMENT
 from eluderjax.compiler.trace import to_graph
 
+TOLERATED_WASTE = 0.3  # with no more than this share, the other layouts are not tried
 _ADDRESS, _COUNT = ctypes.c_void_p, ctypes.c_int64
 _SIGNATURE = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, _COUNT, _COUNT, _ADDRESS)
 _LINKED: dict[str, tuple[cache.Code, Any]] = {}
@@ -31,6 +32,8 @@ class Program:
         shapes: the shape and type of each argument, for one instance.
         batched: whether each argument will have a row for each instance.
         lanes: instances in a vector. It changes no result, and by default suits the processor.
+        layout: a key of `schedule.LAYOUTS`, which sets the order of long sums. The default is the
+            one that `costs` rates best, and follows from the function and its shapes alone.
     """
 
     def __init__(
@@ -39,6 +42,7 @@ class Program:
         shapes: Sequence[Any],
         batched: Sequence[bool],
         lanes: int | None = None,
+        layout: str | None = None,
     ) -> None:
         with COMPILING(COMPILING.value or True):
             # JAX would reuse the trace of a function that it knows, though a global has changed.
@@ -48,22 +52,29 @@ class Program:
         self._captured = [np.ascontiguousarray(array) for array in self.graph.captured]
         self._batched = (*batched, *(False for _ in self._captured))
         self._types = [var.type for var in self.graph.root.results]
-        self._lanes = lanes
-        simplify(self.graph)
+        self._lanes, self._layout = lanes, layout
+        simplify(self.graph, self._batched)
 
     def routine(self) -> Routine:
-        routine = schedule(self.graph, self._batched)
+        routine, lanes, cost = self._in_layout(self._layout or "across")
+        if not self._layout and cost.waste > TOLERATED_WASTE * cost.whole:
+            others = (self._in_layout(layout) for layout in ("mixed", "within"))
+            routine, lanes, _ = min((routine, lanes, cost), *others, key=lambda x: x[2].whole)
+        unrolling.jam(routine.body, lanes.varying)
+        return routine
+
+    def _in_layout(self, layout: str) -> tuple[Routine, Lanes, costs.Cost]:
+        routine = schedule(self.graph, layout)
         narrowing.narrow(routine.body)
         loops.tidy(routine)
-        unrolling.jam(routine.body, analyse(routine).varying)
-        return routine
+        return routine, (lanes := analyse(routine)), costs.of_instance(routine, lanes)
 
     def module(self, processor: target.Target) -> llvm.Module:
         return llvm.render(self.routine(), processor, self._lanes)
 
     def compile(self) -> None:
         processor = target.host()
-        name = cache.name_of(str(self.graph), self._batched, self._lanes, processor)
+        name = cache.name_of(str(self.graph), self._lanes, self._layout, processor)
         with _LINKING:
             if name not in _LINKED:
                 if not (code := cache.read(name)):

@@ -1,7 +1,8 @@
 """The program of one instance: scalar operations, buffers, loops and branches.
 
 All that changes is held in buffers, so a `Value` is defined once and is used only in its own block
-and the blocks inside it. Nothing here knows of lanes or of a processor.
+and the blocks inside it. `Instances`, `Alone` and a wide `For` say what may share a vector. A
+routine means the same without them, and nothing here knows of a processor.
 """
 
 from __future__ import annotations
@@ -129,10 +130,13 @@ class Buffer:
 class Block:
     parent: Block | None = None
     repeats: bool = False  # whether it is the body of a loop
+    passes: float = 1  # how often it runs for each run of its parent, or a guess at that
     statements: list[Statement] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.depth: int = self.parent.depth + 1 if self.parent else 0
+        self.alone: bool = self.parent.alone if self.parent else True  # of one instance at a time
+        self.wide: Value | None = self.parent and self.parent.wide  # a wide loop's counter
 
 
 @dataclass(eq=False)
@@ -144,7 +148,11 @@ class Store:
 
 @dataclass(eq=False)
 class For:
-    """Runs the body for each counter in [start, stop). All instances share those bounds."""
+    """Runs the body for each counter in [start, stop). All instances share those bounds.
+
+    The passes of a wide loop are independent, and take a lane each. It may also run some that lie
+    outside its bounds and within its counter's, so those must change nothing.
+    """
 
     counter: Value
     start: Value
@@ -152,11 +160,23 @@ class For:
     body: Block
     step: int = 1
 
+    @property
+    def is_wide(self) -> bool:
+        return self.body.wide is self.counter
+
 
 @dataclass(eq=False)
 class If:
     condition: Value
     body: Block
+
+
+class Instances(If):
+    """Holds all that differs between instances, which take a lane each. Its condition is true."""
+
+
+class Alone(If):
+    """Runs for one instance after another, which frees the lanes. Its condition is true."""
 
 
 @dataclass(eq=False)
@@ -208,6 +228,7 @@ def walk(statements: list[Statement]) -> Iterator[Statement]:
 @dataclass
 class Routine:
     body: Block
+    instances: Block  # the body of its `Instances`
 
     def __str__(self) -> str:
         return "\n".join(_lines(self.body))
@@ -222,7 +243,8 @@ def _lines(block: Block) -> Iterator[str]:
             yield f"{s.buffer}[{s.address}] = {s.value}"
         else:
             if isinstance(s, For):
-                yield f"for {s.counter} in range({s.start}, {s.stop}, {s.step}):"
+                kind = "wide" if s.is_wide else "range"
+                yield f"for {s.counter} in {kind}({s.start}, {s.stop}, {s.step}):"
             else:
                 yield f"{type(s).__name__.lower()} {s.condition}:"
             inside = itertools.chain.from_iterable(map(_lines, blocks_of(s)))

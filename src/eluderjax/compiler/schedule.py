@@ -4,14 +4,29 @@ Arrays are values, but a buffer that nothing else still reads is changed in plac
 `x.at[i].add(y)` in a loop costs one element, and how a branch passes on an array for nothing.
 """
 
+import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 
-from eluderjax.compiler import arrays, fusion, linalg, operations, sequences
-from eluderjax.compiler.arrays import Array, Lazy, Single, Stored, held_in
-from eluderjax.compiler.builder import Builder
+from eluderjax.compiler import arrays, fusion, linalg, operations, reductions, sequences
+from eluderjax.compiler.arrays import Array, Lazy, Position, Single, Stored, held_in
+from eluderjax.compiler.builder import BRANCH_CHANCE, WHILE_PASSES, Builder
 from eluderjax.compiler.graph import Graph, Node, Region, Var, free_variables
-from eluderjax.compiler.scalar import Block, Buffer, Routine, Value
+from eluderjax.compiler.scalar import (
+    BOOL,
+    Block,
+    Buffer,
+    Index,
+    Instances,
+    Routine,
+    Value,
+    blocks_of,
+)
 
+# The shortest axis along which instances give up their lanes.
+LAYOUTS = {"across": math.inf, "mixed": 128, "within": 0}
+COSTLY_BRANCH = 1000  # in the mixed layout, such a branch runs only for the instances that take it
+MAIN_PASSES = 1000  # a guess at the length of the loop that holds the most work
 DEEPEST = 48  # lazy arrays in a chain; a longer one would strain Python's stack
 
 _OPERATIONS: dict[str, Callable[..., list[Array]]] = {
@@ -20,38 +35,35 @@ _OPERATIONS: dict[str, Callable[..., list[Array]]] = {
     "map": operations.map_,
     "view": operations.view,
     "reshape": operations.reshape,
-    "reduce": operations.reduce,
+    "reduce": reductions.reduce,
     "assemble": operations.assemble,
 }
 _CALLS = linalg.ROUTINES | sequences.ROUTINES
 
 
-def schedule(graph: Graph, batched: Sequence[bool]) -> Routine:
-    """The routine's arguments are the root's parameters, and then its results, all batched."""
-    b, root = Builder(), graph.root
-    given: dict[Var, Array] = {}
-    for k, (var, is_batched) in enumerate(zip(root.params, batched, strict=True)):
-        buffer = b.buffer(var.size, var.dtype, argument=k, batched=is_batched)
-        given[var] = _own_row(b, buffer, var) if is_batched else held_in(b, buffer, var.shape)
-    copies = [buffer for x in given.values() for buffer in x.reads if buffer.argument is None]
-    results = _Scope(b, root, given, copies).run()
-    for group in arrays.by_shape(results):
-        shape = results[group[0]].shape
-        targets = [
-            b.buffer(results[k].size, results[k].dtype, argument=len(given) + k, batched=True)
-            for k in group
-        ]
-        for at in arrays.nest(b, shape):
-            for k, target in zip(group, targets, strict=True):
-                b.store(target, b.lane() * target.size + arrays.flat(at, shape), results[k].at(at))
-    return Routine(b.root)
+def schedule(graph: Graph, layout: str) -> Routine:
+    """The routine's arguments are the root's parameters, and then the instances' results."""
+    b, root = Builder(LAYOUTS[layout]), graph.root
+    given = {
+        var: held_in(b, b.buffer(var.size, var.dtype, argument=k), var.shape)
+        for k, var in enumerate(root.params)
+        if var.region is root
+    }
+    _Scope(b, root, given, ()).run()
+    return Routine(b.root, blocks_of(b.root.statements[-1])[0])
 
 
-def _own_row(b: Builder, buffer: Buffer, var: Var) -> Array:
-    def element(at: arrays.Position) -> Value:
-        return b.load(buffer, b.lane() * var.size + arrays.flat(at, var.shape))
-
-    return arrays.store(b, [Lazy(*var.type, element, (), arrays.UNROLLED_COST)])[0]
+def _work(region: Region) -> float:
+    """About how many scalar operations it takes."""
+    total = 0.0
+    for node in region.nodes:
+        if node.op == "cond":
+            total += BRANCH_CHANCE * sum(map(_work, node.regions))
+        elif node.op == "loop":
+            total += (node.attr or WHILE_PASSES) * sum(map(_work, node.regions))
+        elif node.op in ("map", "reduce", "call"):
+            total += node.args[0].size
+    return total
 
 
 class _Scope:
@@ -96,6 +108,8 @@ class _Scope:
 
     def _write(self, node: Node, args: list[Array], around: dict[Var, Array]) -> list[Array]:
         b = self._builder
+        if node.op == "instances":
+            return self._instances(node, around)
         if node.op == "cond":
             return self._cond(node, args[0].only(), around)
         if node.op == "loop":
@@ -115,7 +129,36 @@ class _Scope:
             given = around | dict(zip(node.regions[0].params, map(Single, values), strict=True))
             return tuple(x.only() for x in _Scope(b, node.regions[0], given, ()).run())
 
-        return operations.reduce(b, node, *args, combine=combine)
+        return reductions.reduce(b, node, *args, combine=combine)
+
+    def _instances(self, node: Node, around: dict[Var, Array]) -> list[Array]:
+        b, (region,) = self._builder, node.regions
+        body = Block(b.block, False, MAIN_PASSES)
+        body.alone = not b.long_axis
+
+        def row_of(buffer: Buffer, shape: tuple[int, ...]) -> Callable[[Position], Index]:
+            return lambda at: lane * buffer.size + arrays.flat(at, shape)
+
+        def copied(k: int, var: Var) -> Array:
+            buffer = b.buffer(var.size, var.dtype, argument=k, batched=True)
+            element = lambda at: b.load(buffer, row_of(buffer, var.shape)(at))  # noqa: E731
+            return arrays.store(b, [Lazy(*var.type, element, (), arrays.UNROLLED_COST)])[0]
+
+        def write(group: list[int], at: Position) -> None:
+            for k in group:
+                b.store(targets[k], row_of(targets[k], results[k].shape)(at), results[k].at(at))
+
+        with b.inside(body):
+            lane = 0 if body.alone else b.lane()
+            given = {var: copied(k, var) for k, var in zip(node.attr, region.params, strict=True)}
+            copies = [buffer for array in given.values() for buffer in array.reads]
+            results = _Scope(b, region, around | given, copies).run()
+            places = enumerate(results, len(self._region.params))
+            targets = [b.buffer(x.size, x.dtype, argument=k, batched=True) for k, x in places]
+            for group in arrays.by_shape(results):
+                arrays.for_each(b, results[group[0]].shape, 0, functools.partial(write, group))
+        b.block.statements.append(Instances(b.constant(True, BOOL), body))
+        return []
 
     def _results(self, node: Node, buffers: Sequence[Buffer]) -> list[Array]:
         pairs = zip(buffers, node.outs, strict=True)
@@ -180,20 +223,28 @@ class _Scope:
             return _Scope(b, region, around | dict(params), own, own).run()
 
         if node.attr is None:
-            with b.as_long_as(lambda: enter(node.regions[0])[0].only()):
+            passes = MAIN_PASSES if self._is_main(node) else WHILE_PASSES
+            with b.as_long_as(lambda: enter(node.regions[0])[0].only(), passes):
                 arrays.assign(b, carried, enter(body))
         else:
             for i in b.count(0, b.integer(node.attr)):
                 arrays.assign(b, carried, enter(body, Single(b.integer(i))))
         return self._results(node, carried)
 
+    def _is_main(self, loop: Node) -> bool:
+        """Whether it is the outermost loop that has the most work in a pass."""
+        loops = [node for node in self._region.nodes if node.op == "loop"]
+        return self._builder.block.depth == 1 and loop is max(
+            loops, key=lambda node: _work(node.regions[-1])
+        )
+
     def _cond(self, node: Node, which: Value, around: dict[Var, Array]) -> list[Array]:
         b, last = self._builder, len(node.regions) - 1
         read = {buffer for array in around.values() for buffer in array.reads}
         spare = {buffer for buffer in read if self._is_spare(buffer)}
-        blocks, results = [Block(b.block) for _ in node.regions], []
-        for block, region in zip(blocks, node.regions, strict=True):
-            with b.inside(block):
+        branches, results = [self._branch(region) for region in node.regions], []
+        for (outer, inner), region in zip(branches, node.regions, strict=True):
+            with b.inside(outer), b.inside(inner):
                 results.append(_Scope(b, region, around, spare).run())
         targets: list[Buffer] = []
         for out, choices in zip(node.outs, zip(*results, strict=True), strict=True):
@@ -204,10 +255,20 @@ class _Scope:
             conditions = [~which.args[0], which.args[0]]
         else:
             conditions = [which.max(0).min(last).eq(k) for k in range(last + 1)]
-        for block, condition, outs in zip(blocks, conditions, results, strict=True):
-            with b.when(condition, block):
+        for (outer, inner), condition, outs in zip(branches, conditions, results, strict=True):
+            with b.when(condition, outer), b.inside(inner):
                 arrays.assign(b, targets, outs)
         return self._results(node, targets)
+
+    def _branch(self, region: Region) -> tuple[Block, Block]:
+        """The block of a branch, and the one for its statements: that one, or one inside it."""
+        b = self._builder
+        block = Block(b.block, False, BRANCH_CHANCE)
+        if block.alone or b.long_axis == math.inf or _work(region) < COSTLY_BRANCH:
+            return block, block
+        with b.inside(block):
+            block.statements.append(alone := b.alone())
+        return block, alone.body
 
 
 def _overwritable(array: Array) -> list[Buffer]:

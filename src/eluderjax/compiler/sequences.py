@@ -8,7 +8,7 @@ import numpy as np
 from eluderjax.compiler import elementwise
 from eluderjax.compiler.arrays import Array, Position, flat, nest, unrolled_axes
 from eluderjax.compiler.builder import Builder
-from eluderjax.compiler.operations import LONG_RUN, identity
+from eluderjax.compiler.reductions import LONG_RUN, identity
 from eluderjax.compiler.scalar import I32, Buffer, Index, Value
 
 

@@ -1,14 +1,33 @@
 """Passes over a `Graph`. It has already shared equal operations and lifted them out of loops."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from eluderjax.compiler.graph import Graph, Node, Region, Var, free_variables
 
 
-def simplify(graph: Graph) -> None:
+def simplify(graph: Graph, batched: Sequence[bool]) -> None:
     _sink(graph.root)
     _contract(graph.root)
     _delay_scatters(graph.root)
+    _share(graph.root, batched)
+
+
+def _share(root: Region, batched: Sequence[bool]) -> None:
+    """Leave in the root what all instances have in common, and end it with a node for the rest."""
+    own, shared = Region(root, results=root.results), []
+    own.params = [var for var, is_own in zip(root.params, batched, strict=True) if is_own]
+    for var in own.params:
+        var.region = own
+    for node in root.nodes:
+        if any(var.region is own for var in (*node.args, *free_variables(node))):
+            own.nodes.append(node)
+            for out in node.outs:
+                out.region = own
+        else:
+            shared.append(node)
+    places = tuple(k for k, is_own in enumerate(batched) if is_own)
+    root.nodes, root.results = [*shared, Node("instances", (), places, (own,))], []
 
 
 def _sink(region: Region) -> None:

@@ -1,4 +1,4 @@
-"""Where each buffer lives: in registers, or in scratch memory that buffers share in turn."""
+"""Where each buffer lives: in registers, on the stack, or in scratch memory that is reused."""
 
 import itertools
 from collections.abc import Callable
@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from eluderjax.compiler.scalar import Block, Buffer, If, Routine, access, blocks_of
 
-MOST_IN_REGISTERS = 16  # elements of one buffer
+MOST_IN_REGISTERS, MOST_ON_STACK = 16, 32  # elements of one buffer
 ALIGNMENT = 64  # bytes
 
 
 class Storage(NamedTuple):
     registers: list[Buffer]
+    stack: list[Buffer]  # LLVM may keep these in vector registers
     offsets: dict[Buffer, int]  # in bytes, from the start of the scratch memory
     size: int
 
@@ -19,9 +20,10 @@ class Storage(NamedTuple):
 def plan(routine: Routine, element_bytes: Callable[[Buffer], int]) -> Storage:
     spans, indexed = _lifetimes(routine)
     registers = [b for b in spans if b.size <= MOST_IN_REGISTERS and b not in indexed]
+    stack = [b for b in indexed if b.size <= MOST_ON_STACK and _is_plain(b)]
     offsets, size = {}, 0
     held: list[tuple[int, int, int]] = []  # the first byte, the end, and the last use
-    for buffer in sorted(spans.keys() - registers, key=lambda b: (spans[b], b.number)):
+    for buffer in sorted(spans.keys() - {*registers, *stack}, key=lambda b: (spans[b], b.number)):
         first, last = spans[buffer]
         held = sorted(entry for entry in held if entry[2] >= first)
         start, needed = 0, -(-buffer.size * element_bytes(buffer) // ALIGNMENT) * ALIGNMENT
@@ -31,7 +33,11 @@ def plan(routine: Routine, element_bytes: Callable[[Buffer], int]) -> Storage:
             start = ends
         held.append((start, start + needed, last))
         offsets[buffer], size = start, max(size, start + needed)
-    return Storage(registers, offsets, size)
+    return Storage(registers, sorted(stack, key=lambda b: b.number), offsets, size)
+
+
+def _is_plain(buffer: Buffer) -> bool:
+    return buffer.block.alone and buffer.block.wide is None
 
 
 def _lifetimes(routine: Routine) -> tuple[dict[Buffer, tuple[int, int]], set[Buffer]]:
@@ -55,7 +61,7 @@ def _lifetimes(routine: Routine) -> tuple[dict[Buffer, tuple[int, int]], set[Buf
                 continue
             inside = [buffer for inner in blocks_of(statement) for buffer in visit(inner)]
             used.update(dict.fromkeys(inside))
-            if not isinstance(statement, If):  # the next pass may read what this one wrote
+            if type(statement) is not If:  # the next pass may read what this one wrote
                 end = next(clock)
                 for buffer, time in itertools.product(inside, (now, end)):
                     use(buffer, time)

@@ -15,6 +15,7 @@ from eluderjax.compiler.scalar import (
     Buffer,
     For,
     If,
+    Instances,
     Statement,
     Store,
     Value,
@@ -32,9 +33,10 @@ def jam(block: Block, varying: Container[object]) -> None:
     """A branch seldom runs, nor does a short loop outside all others, so those are left short."""
     statements: list[Statement] = []
     for s in block.statements:
-        for inner in () if isinstance(s, If) else blocks_of(s):
+        for inner in () if isinstance(s, If) and not isinstance(s, Instances) else blocks_of(s):
             jam(inner, varying)
-        if isinstance(s, For) and is_inner(s) and (block.repeats or s.stop.low > SHORT_LOOP):
+        across = isinstance(s, For) and not block.alone  # a wide loop has longer vectors instead
+        if across and is_inner(s) and (block.repeats or s.stop.low > SHORT_LOOP):
             statements += _jammed(s, block, varying)
         else:
             statements.append(s)
@@ -93,7 +95,7 @@ def _passes(loop: For, block: Block, starts: range, early: Container[object]) ->
     if not starts:
         return []
     b, looped = loop.counter.builder, len(starts) > 1
-    home, first = Block(block, True) if looped else block, 0 if looped else starts[0]
+    home, first = Block(block, True, len(starts)) if looped else block, 0 if looped else starts[0]
     statements: list[Statement] = []
 
     def made(like: Value, **changes: object) -> Value:

@@ -1,0 +1,131 @@
+"""Estimates of a routine's time, by which layouts and wide axes are chosen.
+
+The unit is one instruction. They assume one typical processor, so that every machine makes the
+same choices, and adds a long sum's terms in the same order.
+"""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+from eluderjax.compiler.lanes import Lanes, with_runs
+from eluderjax.compiler.scalar import (
+    Alone,
+    Block,
+    Buffer,
+    For,
+    If,
+    Routine,
+    Store,
+    Value,
+    While,
+    access,
+    blocks_of,
+    operands,
+)
+
+LANES = 8
+GATHER = 12  # a load or a store whose lanes are not side by side
+LOOP = 2  # a pass of a loop, beside its body
+TURN = 10  # giving one instance its turn alone
+LATEST_LANE = 2  # a vector's passes of a loop that each lane ends for itself, over a lane's
+# What a load or a store of a whole vector costs, while all that a pass touches fits so many bytes.
+CACHES = ((2**15, 1), (2**19, 2), (2**23, 6), (math.inf, 12))
+
+
+class Cost(NamedTuple):
+    """Of one instance. The waste is what goes to gathers, to idle lanes and to slow memory."""
+
+    whole: float
+    waste: float
+
+
+def alone(block: Block, moving: set[Value | Buffer] | None = None) -> float:
+    """One run of a block for one instance. It is infinite if a wide loop's stores may collide."""
+    total, moving = 0.0, set() if moving is None else moving
+    for s in block.statements:
+        if isinstance(s, For) and s.is_wide:
+            moving.add(s.counter)
+        for inner in blocks_of(s):
+            total += _passes(s, inner) * (alone(inner, moving) + LOOP * (block.wide is None))
+        if not isinstance(s, Value | Store):
+            continue
+        buffer, address = access(s) or (None, None)
+        terms = [term for term in address.terms if term[0] in moving] if address else []
+        if isinstance(s, Store) and s.buffer.block.wide is None and block.wide is not None:
+            if [x for x, _ in terms] != [block.wide]:
+                return math.inf
+        elif buffer in moving or not moving.isdisjoint(operands(s)):
+            moving.add(s if isinstance(s, Value) else s.buffer)
+        total += GATHER if terms and terms != [(block.wide, 1)] else 1
+    return total
+
+
+def of_instance(routine: Routine, lanes: Lanes) -> Cost:
+    slowness = _slowness(routine, lanes)
+
+    def touching(s: Value | Store, block: Block) -> float:
+        if not (touched := access(s)):
+            return 1
+        buffer, address = touched
+        varying = lanes.wide if block.alone else lanes.varying
+        terms = [term for term in address.terms if term[0] in varying]
+        if block.alone:
+            interleaved = buffer in lanes.varying and not buffer.block.alone
+            apart = terms != [(block.wide, 1)] or (interleaved and buffer not in lanes.separate)
+            return 1 if not terms else GATHER if apart else slowness
+        if terms or buffer in lanes.separate:
+            return GATHER + slowness
+        return slowness if address.terms and buffer in varying else 1
+
+    def of(block: Block) -> tuple[float, float]:
+        """The cost of a run, and what it would be with no waste."""
+        whole = least = 0.0
+        for s in block.statements:
+            if isinstance(s, Value | Store):
+                whole, least = whole + touching(s, block), least + 1
+            for inner in blocks_of(s):
+                needed = passes = _passes(s, inner)
+                varies = isinstance(s, If | While) and s.condition in lanes.varying
+                if isinstance(s, Alone) and not block.alone:
+                    needed = passes = LANES if s in lanes.varying else 1
+                    whole += TURN * passes
+                elif varies and not block.alone and not _runs_alone(inner):
+                    passes = passes * LATEST_LANE if inner.repeats else 1 - (1 - passes) ** LANES
+                each = of(inner)
+                whole, least = whole + passes * (each[0] + LOOP), least + needed * (each[1] + LOOP)
+        return whole, least
+
+    body = routine.instances
+    whole, least = (cost / (1 if body.alone else LANES) for cost in of(body))
+    return Cost(whole, whole - least)
+
+
+def _passes(statement: object, block: Block) -> float:
+    if isinstance(statement, For) and statement.is_wide:
+        return math.ceil(block.passes / LANES)
+    return block.passes
+
+
+def _runs_alone(block: Block) -> bool:
+    return len(block.statements) == 1 and isinstance(block.statements[0], Alone)
+
+
+def _slowness(routine: Routine, lanes: Lanes) -> int:
+    """The cost of a vector from the cache that holds what a pass of the main loop touches."""
+    body = routine.instances
+    loops = (inner for s in body.statements for inner in blocks_of(s)[-1:])
+    main = max(
+        loops, key=lambda loop: sum(x[2] for x in with_runs(loop, loop.passes)), default=body
+    )
+    touches: dict[Buffer, float] = defaultdict(float)
+    for s, _, runs in with_runs(main):
+        if touched := access(s):
+            touches[touched[0]] += runs
+    size = sum(
+        min(count, buffer.size)
+        * buffer.dtype.itemsize
+        * (LANES if buffer in lanes.varying and not buffer.block.alone else 1)
+        for buffer, count in touches.items()
+    )
+    return next(cost for most, cost in CACHES if size <= most)
