@@ -6,16 +6,10 @@ import signal
 import sys
 from pathlib import Path
 
-from numba.core.registry import cpu_target
-
 from eluderjax import cli
 from eluderjax.cli import running
 from eluderjax.experiments import shelf
-from eluderjax.kernels.cpu import launch
 from eluderjax.simulation import playing, stretch_player
-
-# Done once in the server that forks the children, and so not in each of them.
-cpu_target.target_context.refresh()
 
 
 def main(folder, log, arguments, environment, file_limit, state_seconds):
@@ -26,8 +20,7 @@ def main(folder, log, arguments, environment, file_limit, state_seconds):
     if file_limit:  # a write past it fails, as on a full disk
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    playing.STORE_SECONDS = playing.CALL_SECONDS = launch.STRETCH_SECONDS = 0.01
-    stretch_player.STRETCH_SECONDS = 0.01
+    playing.STORE_SECONDS = playing.CALL_SECONDS = stretch_player.STRETCH_SECONDS = 0.01
     shelf.STATE_SECONDS = state_seconds
     due = shelf._State.due
     shelf._State.due = lambda state: Path(f"{log}.playing").touch() or due(state)

@@ -1,4 +1,4 @@
-"""MDPs, their regret and their input, and the fused kernel against the JAX path."""
+"""MDPs, their regret and their input, and the fused path against the JAX path."""
 
 import itertools
 import json
@@ -18,7 +18,7 @@ from test_cli import call  # noqa: F401
 
 import eluderjax as ej
 from eluderjax import classes, rl
-from eluderjax.rl.fused import EpisodeKernel
+from eluderjax.simulation.fused_path import FusedPlayer
 
 POLICY = np.random.default_rng(2).dirichlet(np.ones(A), (H, S))
 solve = jax.jit(lambda env, truth: env.optimal_values(truth))
@@ -194,7 +194,7 @@ def test_the_paths_agree_episode_by_episode(case):
     assert slow.regret[0, :, -1].std() > 0
 
 
-def test_the_kernel_goes_on_from_a_saved_state():
+def test_the_fused_path_goes_on_from_a_saved_state():
     class Keeper:
         state = None
 
@@ -209,7 +209,7 @@ def test_the_kernel_goes_on_from_a_saved_state():
             first.stop()
 
     first, second = (
-        EpisodeKernel(CHANGING, rl.PSRL(), 0, np.array([5, 300]), {}, "float32") for _ in "12"
+        FusedPlayer(CHANGING, rl.PSRL(), 0, np.array([5, 300]), {}, "float32") for _ in "12"
     )
     keeper = Keeper()
     first.compile(), second.compile()

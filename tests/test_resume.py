@@ -20,7 +20,6 @@ from eluderjax import agents, environments
 from eluderjax.environments import Linear
 from eluderjax.experiments import shelf, store
 from eluderjax.experiments.shares import Share
-from eluderjax.kernels.cpu import launch
 from eluderjax.simulation import jax_path, playing, stretch_player
 from eluderjax.simulation.describe import describe
 
@@ -211,7 +210,7 @@ TABLE = ej.classes.Finite(np.random.default_rng(0).random((40, 6)))
 def test_a_long_call_goes_on_from_its_saved_state(env, agent, backend, tmp_path, monkeypatch):
     arguments, options = (env, agent, None, 300, 5), {"backend": backend, "record": "action"}
     unbroken = ej.sweep(*arguments, **options)
-    for module, name in ((stretch_player, "STRETCH"), (launch, "STRETCH"), (shelf, "STATE")):
+    for module, name in ((stretch_player, "STRETCH"), (shelf, "STATE")):
         monkeypatch.setattr(module, f"{name}_SECONDS", 0)  # save after every round
     saves, save = [], shelf._State.save
 

@@ -18,6 +18,8 @@ from eluderjax.compiler.context import COMPILING
 
 SHORT_SUM = 64  # XLA's `cumsum` is slower than a triangular matrix product up to this length
 FEW_COLUMNS = 16  # and its product is slower than a sum of so many stored columns
+FEW_ENTRIES = 12  # up to here, the compiler changes all sooner than it finds one
+LONG_SCAN = 128  # from here on, it may give the lanes to the elements, which a scan would prevent
 
 
 def matmul(a: Any, b: Any) -> Array:
@@ -72,6 +74,16 @@ def add_where(mask: Array, add: Callable[..., tuple], sums: tuple, increment: Ar
     return add(*sums, jnp.where(mask, increment, 0))
 
 
+def change_at(index: Any, function: Callable[..., tuple], *vectors: Array) -> tuple:
+    """The vectors, with an elementwise function of them at one index."""
+    if COMPILING.value and len(vectors[0]) > FEW_ENTRIES:
+        at = jnp.asarray(index).astype(jnp.uint32)
+        new = function(*(x.at[at].get(mode="clip") for x in vectors))
+        return tuple(x.at[at].set(y, mode="clip") for x, y in zip(vectors, new, strict=True))
+    hit = jnp.arange(len(vectors[0]), dtype=jnp.int32) == index
+    return tuple(jnp.where(hit, y, x) for x, y in zip(vectors, function(*vectors), strict=True))
+
+
 def loose_max(values: Array) -> Array:
     """The largest of a vector. A NaN may be the result, or may be passed over."""
     if COMPILING.value:
@@ -83,7 +95,7 @@ def loose_max(values: Array) -> Array:
 def lone_index(test: Callable[..., Array], *vectors: Array) -> tuple[Array, Array]:
     """The one index at which an elementwise test holds, and whether there is just one."""
     count = len(vectors[0])
-    if COMPILING.value:
+    if COMPILING.value and count < LONG_SCAN:
 
         def add(sums: tuple, elements: tuple) -> tuple:
             found = sums[0] + test(*elements)

@@ -17,6 +17,7 @@ from eluderjax.errors import InputError
 from eluderjax.factor import kahan_add
 from eluderjax.inference.chain import Chain
 from eluderjax.inference.finite import log_weights
+from eluderjax.inference.held_draw import HeldDraw
 from eluderjax.inference.marginals import is_exactly, link_after_scores
 from eluderjax.lowerings import matmul
 from eluderjax.piece import static
@@ -32,6 +33,13 @@ class FeelGoodState(NamedTuple):
     weight: Array  # []: λ
     cap: Array  # []: b
     memory: Any  # a chain; or for a finite class, each function's bonus so far, as a Kahan sum
+
+
+class SteadyBonus(NamedTuple):
+    """The memory of a compiled run on a finite class, whose offer never changes."""
+
+    each: Array  # [F]: a round's bonus
+    rounds: Array  # [] int32
 
 
 class FeelGoodThompson(OnPosterior):
@@ -78,17 +86,30 @@ class FeelGoodThompson(OnPosterior):
         settings = jnp.asarray(weight, float), jnp.asarray(cap, float)
         return FeelGoodState(*state, *settings, _first_memory(state, problem, key))
 
+    def _for_compiler(self, state: FeelGoodState, offer: Offer | None) -> FeelGoodState:
+        """The first state of a compiled run, given the offer if that never changes."""
+        plain = self._inherits(FeelGoodThompson, "init", "act", "update")
+        if offer is None or not plain or isinstance(state.memory, Chain):
+            return state
+        memory = SteadyBonus(_bonus(state, offer), jnp.int32(0))
+        return state._replace(belief=HeldDraw.start(state.belief), memory=memory)
+
     def act(self, state: Any, offer: Offer, key: Array) -> tuple[Array, Any]:
         estimator, belief = state.estimator, state.belief
         memory: Any
         if isinstance(state.memory, Chain):
             theta, memory = self._move(state, offer, random.fold(key, 0))
+        elif isinstance(state.memory, SteadyBonus):
+            held = belief.drawn(key, lambda posterior: _odds(state._replace(belief=posterior)))
+            # No function gains more on the last draw than that loses to the best.
+            held = held._replace(growth=held.growth - state.weight * state.memory.each[held.row])
+            memory = state.memory._replace(rounds=state.memory.rounds + 1)
+            action = random.argmax(key, held.scores(offer), offer.mask)
+            return action, state._replace(belief=held, memory=memory)
         else:
             theta = variates.categorical(key, _odds(state))
-            offered = jnp.where(offer.mask[:, None], offer.pick(belief.misfits.columns), -jnp.inf)
-            bonus = jnp.minimum(offered.max(0), state.cap)
             total, excess = state.memory
-            memory = kahan_add(total, excess, bonus - jnp.max(bonus))  # only differences count
+            memory = kahan_add(total, excess, _bonus(state, offer))
         scores = estimator.scores(belief, theta, offer)
         return random.argmax(key, scores, offer.mask), state._replace(memory=memory)
 
@@ -113,8 +134,17 @@ class FeelGoodThompson(OnPosterior):
         return place(chain.position), chain
 
 
+def _bonus(state: FeelGoodState, offer: Offer) -> Array:
+    """Each function's bonus for a round, less the largest, since only differences count."""
+    offered = jnp.where(offer.mask[:, None], offer.pick(state.belief.misfits.columns), -jnp.inf)
+    bonus = jnp.minimum(offered.max(0), state.cap)
+    return bonus - jnp.max(bonus)
+
+
 def _odds(state: FeelGoodState) -> Array:
-    logs = log_weights(state.belief) + state.weight * state.memory[0]
+    total, rounds = state.memory
+    total = total * rounds.astype(float) if isinstance(state.memory, SteadyBonus) else total
+    logs = log_weights(state.belief) + state.weight * total
     return jnp.exp(logs - jnp.max(logs))
 
 

@@ -1,19 +1,30 @@
 """Optimism: play the action whose upper confidence bound is highest."""
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from eluderjax import checks, classes, inference
+from eluderjax import checks, classes, inference, random
 from eluderjax.agents.rule import AgentState, Rule, direction
 from eluderjax.branch import rarely
 from eluderjax.errors import InputError
 from eluderjax.inference.defaults import defaults
 from eluderjax.inference.ellipsoids import EllipsoidState
+from eluderjax.inference.least_squares.finite import FiniteSet
+from eluderjax.inference.least_squares.maxima import Maxima
 from eluderjax.inference.model import width_kind
 from eluderjax.protocols import ConfidenceSet, Offer, Problem
+
+
+class MaximaState(NamedTuple):
+    """The `AgentState` of a compiled run on the least-squares set of a finite class."""
+
+    estimator: Any
+    belief: Any
+    function_class: Any
+    maxima: Maxima
 
 
 class Optimist(Rule):
@@ -27,17 +38,27 @@ class Optimist(Rule):
         kinds = inference.RidgeEllipsoid, inference.CredibleInterval
         return self._inherits(Optimist, *methods) and type(state.estimator) in kinds
 
-    def _shortlisted(self, state: Any, offer: Offer | None) -> Any:
+    def _for_compiler(self, state: Any, offer: Offer | None) -> Any:
         """The first state of a compiled run."""
-        if not self._on_ellipsoid(state, "init", "act", "update", "bounds", "_scores"):
+        if not self._inherits(Optimist, "init", "act", "update", "bounds", "_scores"):
             return state
-        return state._replace(belief=state.belief.shortlisted())
+        if self._on_ellipsoid(state):
+            return state._replace(belief=state.belief.shortlisted())
+        plain = type(state.estimator) is inference.LeastSquares
+        if plain and isinstance(members := state.belief.solver, FiniteSet):
+            return MaximaState(*state, Maxima.unknown(len(members.misfits.columns)))
+        return state
 
     def _widths(self, state: Any, offer: Offer) -> Array | None:
         """The widths, if they are known better than as the difference of two large bounds."""
         return 2 * state.belief.spread(offer)[1] if self._on_ellipsoid(state, "bounds") else None
 
-    def act(self, state: AgentState, offer: Offer, key: Array) -> tuple[Array, AgentState]:
+    def act(self, state: Any, offer: Offer, key: Array) -> tuple[Array, Any]:
+        if isinstance(state, MaximaState):
+            members = state.belief.solver
+            maxima = state.maxima.of(members, state.estimator.squared_radius(state.belief))
+            scores = offer.pick(maxima.values) + 0 * members.misfits.least
+            return random.argmax(key, scores, offer.mask), state._replace(maxima=maxima)
         among_all = super().act
         if not isinstance(state.belief, EllipsoidState) or state.belief.shortlist is None:
             return among_all(state, offer, key)

@@ -8,7 +8,9 @@ from jax import Array
 from eluderjax import random
 from eluderjax.agents.rule import AgentState, OnPosterior, Rule, direction
 from eluderjax.branch import rarely
+from eluderjax.inference.finite import FinitePosterior, log_weights
 from eluderjax.inference.gaussian import GaussianEstimator, GaussianState
+from eluderjax.inference.held_draw import HeldDraw
 from eluderjax.inference.rivals import MOST_DIM, Rivals
 from eluderjax.inference.shortlist import worth_listing
 from eluderjax.protocols import Offer, Posterior
@@ -30,12 +32,14 @@ class Sampling(Rule):
     def _scores(self, state: AgentState, offer: Offer, key: Array) -> Array:
         return self._predict(state, state.estimator.sample(state.belief, key), offer)
 
-    def _shortlisted(self, state: Any, offer: Offer | None) -> Any:
+    def _for_compiler(self, state: Any, offer: Offer | None) -> Any:
         """The first state of a compiled run, given the offer if that never changes."""
-        if offer is None or not self._inherits(Sampling, "init", "act", "update", "_scores"):
+        if not self._inherits(Sampling, "init", "act", "update", "_scores"):
             return state
+        if type(state.estimator) is FinitePosterior:
+            return state._replace(belief=HeldDraw.start(state.belief))
         linear = getattr(type(state.estimator), "scores", None) is GaussianEstimator.scores
-        if not (linear and isinstance(state.belief, GaussianState)):
+        if offer is None or not (linear and isinstance(state.belief, GaussianState)):
             return state
         actions = jnp.asarray(offer.features, float)
         if not worth_listing(actions) or actions.shape[1] > MOST_DIM:
@@ -46,6 +50,9 @@ class Sampling(Rule):
         )
 
     def act(self, state: Any, offer: Offer, key: Array) -> tuple[Array, Any]:
+        if isinstance(state.belief, HeldDraw):
+            held = state.belief.drawn(key, lambda posterior: jnp.exp(log_weights(posterior)))
+            return random.argmax(key, held.scores(offer), offer.mask), state._replace(belief=held)
         if not isinstance(state, SortedState):
             return super().act(state, offer, key)
         estimator, belief, _, rivals, rounds = state

@@ -139,10 +139,21 @@ def categorical(key: Array, weights: Array) -> Array:
 
     The key's first uniform inverts the distribution of the blocks, and its second that within one.
     """
-    blocks = jnp.pad(weights, (0, -len(weights) % BLOCK)).reshape(-1, BLOCK)
-    first, second = random.uniform(key, (2,))
-    block = invert(matmul(blocks, jnp.ones(BLOCK, blocks.dtype)), first)
-    return block * BLOCK + invert(blocks[block], second)
+    block, member = invert_blocks(in_blocks(weights), random.uniform(key, (2,)))[1]
+    return block * BLOCK + member
+
+
+def in_blocks(weights: Array) -> Array:
+    """Rows of `BLOCK` weights, or one row if there are fewer."""
+    size = min(len(weights), BLOCK)
+    return jnp.pad(weights, (0, -len(weights) % size)).reshape(-1, size)
+
+
+def invert_blocks(blocks: Array, levels: Array) -> tuple[Array, tuple[Array, Array]]:
+    """The weight of each block, and the block and the member that two levels pick."""
+    sums = matmul(blocks, jnp.ones(blocks.shape[1], blocks.dtype))
+    block = invert(sums, levels[0])
+    return sums, (block, invert(blocks[block], levels[1]))
 
 
 def invert(weights: Array, level: Array) -> Array:

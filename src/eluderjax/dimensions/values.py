@@ -9,8 +9,8 @@ import numpy as np
 from eluderjax.dimensions.clock import Clock
 from eluderjax.dimensions.reading import Wholes
 from eluderjax.errors import InputError
-from eluderjax.kernels.cpu.jit import compiled
 from eluderjax.kernels.search.exact import LIMB_BITS, Values
+from eluderjax.kernels.search.jit import compiled
 
 MAX_LIMBS = 2**26
 TOP = 2**LIMB_BITS  # whole numbers up to this are exact in floats, with the sums of their squares

@@ -6,8 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax import checks
+from eluderjax.branch import rarely
 from eluderjax.errors import InputError
 from eluderjax.factor import kahan_add
+from eluderjax.lowerings import change_at
 from eluderjax.protocols import Observation, Problem
 
 
@@ -38,11 +40,13 @@ class Counts(NamedTuple):
                 f"there is no room for observation {row}: the problem has {size} fixed actions or, "
                 "without those, rounds."
             )
-        hit = jnp.arange(size, dtype=jnp.int32) == row
-        plays = self.plays + hit.astype(jnp.int32)
-        step = (reward - self.means + self.excess) / plays.astype(self.means.dtype)
-        elsewhere = jnp.where((row >= 0) & (row < size), 0, jnp.nan)
-        means, excess = kahan_add(self.means, self.excess, jnp.where(hit, step, elsewhere))
+
+        def counted(plays: Array, means: Array, excess: Array) -> tuple[Array, ...]:
+            step = (reward - means + excess) / (plays + 1).astype(means.dtype)
+            return plays + 1, *kahan_add(means, excess, step)
+
+        plays, means, excess = change_at(row, counted, *self[:3])
+        means = rarely((row < 0) | (row >= size), lambda: means * jnp.nan, means)
         return Counts(plays, means, excess, self.rounds + 1)
 
     def without(self, row: Any) -> "Counts":

@@ -45,10 +45,15 @@ class Misfits(NamedTuple):
 
     def absorb(self, observation: Observation) -> "Misfits":
         reward = admitted(self.noise, observation.reward)
-        values = self.values - self.least + self.noise.deviance(reward, self.column(observation.id))
-        added = self._replace(counts=self.counts.add(observation.id, reward), values=values)
-        values = rarely(added.due, added._recounted, values)
-        return added._replace(values=values, least=jnp.min(values))
+        counts = self.counts.add(observation.id, reward)
+        added = self.charged(observation.id, 1, reward)._replace(counts=counts)
+        values, least = rarely(added.due, lambda: added.recount(counts)[4:], added[4:])
+        return added._replace(values=values, least=least)
+
+    def charged(self, action: Array, plays: Any, reward: Array) -> "Misfits":
+        """With so many plays of an action at this mean reward in the values, but not the counts."""
+        values = self.values - self.least + plays * self.noise.deviance(reward, self.column(action))
+        return self._replace(values=values, least=jnp.min(values))
 
     def recount(self, counts: Counts) -> "Misfits":
         """The misfits on other data."""
@@ -90,6 +95,9 @@ class FiniteState(NamedTuple):
     log_prior: Array | None  # [F]; None if it is uniform
     scale: Array  # []: nats for each unit of deviance
     key: Array  # breaks ties for the mode
+
+    def absorb(self, observation: Observation) -> "FiniteState":
+        return self._replace(misfits=self.misfits.absorb(observation))
 
 
 class FinitePosterior(Piece):
@@ -138,7 +146,7 @@ class FinitePosterior(Piece):
         self, state: FiniteState, observation: Observation, key: Array | None = None
     ) -> FiniteState:
         """Add one observation, in O(|F|)."""
-        return state._replace(misfits=state.misfits.absorb(observation))
+        return state.absorb(observation)
 
     def log_probabilities(self, state: FiniteState) -> Array:
         """The logarithm of each function's posterior probability, [F]."""

@@ -1,7 +1,4 @@
-"""Which runs have a hand-written kernel, and the settings that it needs for them.
-
-These kernels play linear, logistic and finite classes on a GPU, and finite classes on a CPU.
-"""
+"""Which runs the GPU kernel plays, and the settings that it needs for them."""
 
 import dataclasses
 import math
@@ -87,12 +84,6 @@ def obstacle(env: Any, agent: Any, records: Mapping[str, Any]) -> str | None:
         if estimator.refit:
             return f"{pair} if it refits"
     return None
-
-
-def on_cpu(env: Any, agent: Any, records: Mapping[str, Any]) -> bool:
-    """Whether the CPU kernel for finite classes plays this run."""
-    learns = type(agent) is not agents.Uniform
-    return type(env) is environments.Finite and learns and not obstacle(env, agent, records)
 
 
 def start(env: Any, agent: Any, horizon: int) -> Start:

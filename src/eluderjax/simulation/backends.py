@@ -7,7 +7,6 @@ import numpy as np
 
 from eluderjax.compiler.graph import Unsupported
 from eluderjax.errors import InputError
-from eluderjax.kernels import support
 from eluderjax.kernels.gpu import variant
 from eluderjax.kernels.player import Player
 from eluderjax.simulation import gpu_check
@@ -37,7 +36,7 @@ class Backends:
                 return on_gpu
             if self._backend == "fused" or devices()[0].platform == "cpu":
                 try:
-                    return self._cpu_kernel(env, agent, records, common)
+                    return FusedPlayer(env, *common, programs=self._programs)
                 except Unsupported as reason:
                     if self._backend == "fused":
                         raise InputError(
@@ -46,17 +45,6 @@ class Backends:
                         ) from None
                     self._fall_back(str(reason))
         return JaxPlayer(env, *common, self._block_size, self._programs)
-
-    def _cpu_kernel(self, env: Any, agent: Any, records: Any, common: tuple) -> Player:
-        """The compiled round, but for finite classes and MDPs that have a kernel in numba."""
-        with precision(self._dtype):
-            if is_episodic(env) and env._has_kernel(agent, records):
-                return env._kernel(*common)
-            if support.on_cpu(env, agent, records):
-                from eluderjax.kernels.cpu.launch import FiniteKernel  # imports numba
-
-                return FiniteKernel(env, *common)
-        return FusedPlayer(env, *common, programs=self._programs)
 
     def _gpu_kernel(self, env: Any, agent: Any, records: Mapping[str, Any]) -> Player | None:
         if not (cards := nvidia_devices()):

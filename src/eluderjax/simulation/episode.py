@@ -102,7 +102,7 @@ class Episode:
         key: random.Key,
         horizon: int,
         wanted: Mapping[str, records.Source],
-        shortlist: bool = False,
+        compiled: bool = False,
     ) -> None:
         self._env, self._agent, self._key, self._wanted = env, agent, key, wanted
         check_pair(env, agent)
@@ -111,8 +111,8 @@ class Episode:
         static = getattr(env, "static_offer", False) and not self._changes_truth
         self._static = self._offer(truth, jnp.int32(1)) if static else None
         state = agent.init(env.problem(truth, horizon), random.stream(key, 0, Stream.INIT))
-        if shortlist and hasattr(type(agent), "_shortlisted"):
-            state = agent._shortlisted(state, self._static and self._static[0])
+        if compiled and hasattr(type(agent), "_for_compiler"):
+            state = agent._for_compiler(state, self._static and self._static[0])
         self._stakes = env._stakes(truth) if is_episodic(env) else None
         self._structure: Any
         leaves, self._structure = jax.tree.flatten((state, truth if self._changes_truth else None))

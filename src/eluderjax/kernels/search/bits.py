@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from eluderjax.kernels.cpu.jit import inlined
+from eluderjax.kernels.search.jit import inlined
 
 
 def words(actions: int) -> int:

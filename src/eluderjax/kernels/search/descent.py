@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eluderjax.kernels.cpu.jit import called, inlined
 from eluderjax.kernels.search import bits
 from eluderjax.kernels.search.exact import Values
 from eluderjax.kernels.search.focus import HIGH, LIVE, Focus, may_follow, widest
+from eluderjax.kernels.search.jit import called, inlined
 from eluderjax.kernels.search.pool import Pool
 from eluderjax.kernels.search.subsets import Knapsack, next_subset, weighs_less
 

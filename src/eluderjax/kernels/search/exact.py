@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eluderjax.kernels.cpu.jit import called, inlined
+from eluderjax.kernels.search.jit import called, inlined
 
 LIMB_BITS = 20  # so that products of limbs add up within 64 bits
 _LOW = 2**32 - 1

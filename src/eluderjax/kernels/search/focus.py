@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eluderjax.kernels.cpu.jit import called, inlined
 from eluderjax.kernels.search import bits
 from eluderjax.kernels.search.exact import Values, limits
+from eluderjax.kernels.search.jit import called, inlined
 from eluderjax.kernels.search.pool import Pool
 
 LOW, HIGH, LIVE = range(3)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eluderjax.kernels.cpu.jit import called, inlined
 from eluderjax.kernels.search.exact import Values, compare, gap_of, least_gap, size, weigh
+from eluderjax.kernels.search.jit import called, inlined
 
 FEW = 64
 PENDING, LEVELS, FLOOR = range(3)  # the parts still to sort; the levels; the first above ε

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eluderjax.kernels.cpu.jit import called, inlined
 from eluderjax.kernels.search import bits
 from eluderjax.kernels.search.descent import (
     ACTION,
@@ -20,6 +19,7 @@ from eluderjax.kernels.search.descent import (
 )
 from eluderjax.kernels.search.exact import Values
 from eluderjax.kernels.search.focus import HIGH, LOW, Focus, aim
+from eluderjax.kernels.search.jit import called, inlined
 from eluderjax.kernels.search.pool import FLOOR, LEVELS, PENDING, Pool, Sorter, rank
 from eluderjax.kernels.search.subsets import weighs_less
 

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eluderjax.kernels.cpu.jit import called, inlined
 from eluderjax.kernels.search import bits, exact
 from eluderjax.kernels.search.exact import Values
+from eluderjax.kernels.search.jit import called, inlined
 from eluderjax.kernels.search.pool import Pool
 
 

@@ -107,7 +107,7 @@ class PSRL(Piece):
         self._set(concentration=checks.number("concentration", self.concentration, optional=True))
 
     def init(self, problem: Problem, key: Array | None = None) -> TabularBelief | ModelBelief:
-        if self._is_plain and problem.models is not None:
+        if self.concentration is None and self.reward_prior is None and problem.models is not None:
             table = problem.models.rewards.reshape(len(problem.models.rewards), -1)
             arms = bandit(problem, classes.Finite(table), problem.prior, table.shape[1])
             posterior = inference.FinitePosterior().init(arms, key)
@@ -129,10 +129,6 @@ class PSRL(Piece):
 
     def scratch(self, problem: Problem) -> int:
         return problem.episode_length * math.prod(problem.shape)
-
-    @property
-    def _is_plain(self) -> bool:
-        return self.concentration is None and self.reward_prior is None
 
     def _rewards(self, problem: Problem, visits: Visits) -> Any:
         prior, rows = self.reward_prior, len(visits.squares)

@@ -172,26 +172,6 @@ class MDP(Piece):
             }
         return state, jnp.stack([regret, stakes.uniform]), facts
 
-    def _has_kernel(self, agent: Any, records: Any) -> bool:
-        """Whether the hand-written CPU kernel for MDPs plays this run."""
-        if records or type(agent) not in (agents.PSRL, agents.UCBVI, agents.EpsilonGreedy):
-            return False
-        if isinstance(agent, agents.PSRL) and agent._is_plain and self._has_models:
-            return False
-        return type(self.noise_model) in (*ADDITIVE.values(), classes.BernoulliNoise)
-
-    def _kernel(self, *arguments: Any) -> Any:
-        from eluderjax.rl.fused import EpisodeKernel  # imports numba
-
-        return EpisodeKernel(self, *arguments)
-
-    @property
-    def _has_models(self) -> bool:
-        def models() -> Any:
-            return self.problem(self.draw(random.or_default(None)), 1).models
-
-        return jax.eval_shape(models) is not None
-
     def _as_probabilities(self, policy: Any, shape: tuple[int, ...]) -> Array:
         policy, wanted = jnp.asarray(policy), (self.episode_length, *shape)
         if policy.shape == wanted[:2] and jnp.issubdtype(policy.dtype, jnp.integer):
@@ -217,13 +197,13 @@ class MDP(Piece):
         first = variates.invert(instance.start, levels[-1, 0])
         states, actions, next_states = jax.lax.scan(step, first, steps)[1]
         rewards, noise = instance.rewards[law, states, actions], self.noise_model
-        if not noiseless(self):
+        if not _noiseless(self):
             keys = jax.vmap(random.fold, (None, 0))(stream(Stream.REWARD), steps)
             rewards = jax.vmap(noise.sample)(rewards, keys)
         return Trajectory(states, actions, rewards, next_states)
 
 
-def noiseless(env: MDP) -> bool:
+def _noiseless(env: MDP) -> bool:
     """Whether no noise is drawn at all."""
     gaussian = isinstance(env.noise_model, classes.GaussianNoise)
     return gaussian and getattr(env, "noise_sd", None) is None

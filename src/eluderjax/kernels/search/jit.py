@@ -1,9 +1,8 @@
-"""Compiling the kernel: its inlined functions, its parts with methods, and the disk cache."""
+"""Compiling the search with numba: its inlined functions, and the disk cache."""
 
 import contextlib
 import functools
 import hashlib
-import inspect
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -12,35 +11,21 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import codegen, compiler
-from numba.extending import models, overload, overload_method, register_model, typeof_impl
-
-from eluderjax.compiler import target
+from numba.extending import overload
 
 _Function = TypeVar("_Function", bound=Callable)
-_Class = TypeVar("_Class", bound=type)
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINE = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 _IDLE_PASSES = ("inline_closure_likes", "nopython_rewrites")  # for closures and whole arrays
-_METHODS: dict[str, dict[type, Callable]] = {}
 _LOCK = threading.Lock()
-_HIGHER_LAYERS = (
-    "analysis",
-    "cli",
-    "dimensions",
-    "experiments",
-    "plot",
-    "rl",
-    "simulation",
-    "theory",
-)
 
 
 def _lean_compilers() -> tuple[type, type]:
     """Compilers for a kernel and for its callees, or an AttributeError if numba has changed.
 
     numba makes machine code for each callee, which nothing runs. Here a callee is only linked.
-    It is still optimised, or finite classes and the dimension search run 5 to 10% slower.
+    It is still optimised, or the search runs 5 to 10% slower.
     """
     _ = (
         codegen.JITCodeLibrary._finalize_final_module,
@@ -91,42 +76,6 @@ def _offer(function: _Function, options: dict[str, Any]) -> _Function:
     return function
 
 
-class _Part(numba.types.NamedTuple):
-    """A type of our own, so that the methods do not appear on other people's named tuples."""
-
-
-register_model(_Part)(models.TupleModel)
-
-
-def part(cls: _Class) -> _Class:
-    """Let compiled code call the methods of this named tuple. They are chosen as it compiles.
-
-    A method's name hides any field of that name, in all parts.
-    """
-    typeof_impl.register(cls)(lambda value, _: _Part([numba.typeof(v) for v in value], cls))
-    for name, method in vars(cls).items():
-        if inspect.isfunction(method) and not name.startswith("_"):
-            if name not in _METHODS:
-                _METHODS[name] = {}
-                _register(name, method)
-            _METHODS[name][cls] = method
-    return cls
-
-
-def _register(name: str, example: Callable) -> None:
-    """numba takes one overload for each name, so methods of one name need one signature."""
-
-    @overload_method(_Part, name, jit_options=_INLINE, strict=False)
-    @functools.wraps(example)
-    def select(self: Any, *args: Any) -> Callable | None:
-        return _METHODS[name].get(self.instance_class)
-
-
-def lanes(itemsize: int) -> int:
-    """How many reals fill one of this processor's vectors; two of them on 128-bit processors."""
-    return target.host().vector_bytes // itemsize
-
-
 def compiled(function: Callable, args: tuple) -> Callable:
     """`function`, compiled for the types of `args`, from the disk cache if it is there."""
     with _LOCK:
@@ -155,9 +104,5 @@ def _compile(function: FunctionType, signature: tuple) -> Callable:
 
 @functools.cache
 def sources() -> str:
-    """A digest of all that the kernel may import, since it takes constants from other folders."""
-    digest, package = hashlib.sha256(), Path(__file__).parents[2]
-    for path in sorted(package.rglob("*.py")):
-        if path.relative_to(package).parts[0] not in _HIGHER_LAYERS:
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -1,0 +1,121 @@
+"""Sums and extremes over only those entries of an axis that can matter.
+
+The compiler loops over those entries, whose number differs between instances. XLA would lose by
+such a loop, so it goes over all. The others must therefore leave the result as it is.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from eluderjax.compiler.context import COMPILING
+from eluderjax.lowerings import matmul
+
+
+def entry(array: Array, index: Array, axis: int = 0, *, keep: bool = False) -> Array:
+    """`array[index]` along an axis, for an index that lies inside it."""
+    return jax.lax.dynamic_index_in_dim(array, index.astype(jnp.uint32), axis % array.ndim, keep)
+
+
+class Support(NamedTuple):
+    """A `term` is elementwise along the last axis of its arrays, which is the one in question."""
+
+    listed: Array | None = None  # the entries that matter come first; None to go over all
+    count: Any = None
+
+    @classmethod
+    def of(cls, matters: Array, fewest: int = 0) -> "Support":
+        """An axis of under `fewest` entries is not worth the list."""
+        if not COMPILING.value or len(matters) < fewest:
+            return cls()
+
+        def enter(index: Array, found: tuple) -> tuple:
+            listed, count = found
+            return listed.at[count].set(index, mode="clip"), count + entry(matters, index)
+
+        start = jnp.zeros(len(matters), jnp.int32), jnp.uint32(0)
+        return cls(*jax.lax.fori_loop(jnp.int32(0), jnp.int32(len(matters)), enter, start))
+
+    def fold(self, step: Callable[[Any, Array], Any], start: Any) -> Any:
+        """The value after `step(value, index)` for each listed entry. It needs a list."""
+        listed = self.listed
+        assert listed is not None
+        each = lambda k, value: step(value, entry(listed, k))  # noqa: E731
+        return jax.lax.fori_loop(jnp.uint32(0), self.count, each, start)
+
+    def dot(self, weights: Array, term: Callable[..., Array], *arrays: Array) -> Array:
+        """`term(*arrays) @ weights`."""
+        if self.listed is None:
+            return matmul(term(*arrays), weights)
+        return self._reduce(jnp.add, 0, lambda w, *xs: w * term(*xs), weights[None], *arrays)
+
+    def max(self, term: Callable[..., Array], *arrays: Array) -> Array:
+        if self.listed is None:
+            return term(*arrays).max(-1)
+        return self._reduce(lambda a, b: jnp.where(a < b, b, a), -jnp.inf, term, *arrays)
+
+    def min(self, term: Callable[..., Array], *arrays: Array) -> Array:
+        if self.listed is None:
+            return term(*arrays).min(-1)
+        return self._reduce(lambda a, b: jnp.where(b < a, b, a), jnp.inf, term, *arrays)
+
+    def map(self, function: Callable[..., Array], fill: float, *arrays: Array) -> Array:
+        """`jax.vmap(function)` over first axes. An entry that does not matter may hold `fill`."""
+        if self.listed is None:
+            return jax.vmap(function)(*arrays)
+
+        def put(results: Array, index: Array) -> Array:
+            row = function(*(entry(x, index) for x in arrays))
+            return jax.lax.dynamic_update_index_in_dim(results, row, index.astype(jnp.uint32), 0)
+
+        like = jax.eval_shape(jax.vmap(function), *arrays)
+        return self.fold(put, jnp.full(like.shape, fill, like.dtype))
+
+    def _reduce(self, join: Callable, empty: float, term: Callable, *arrays: Array) -> Array:
+        def at(index: Array) -> Array:
+            return term(*(entry(x, index, -1, keep=True) for x in arrays))[..., 0]
+
+        like = jax.eval_shape(at, jnp.int32(0))
+        start = jnp.full(like.shape, empty, like.dtype)
+        return self.fold(lambda total, index: join(total, at(index)), start)
+
+
+def sum_over_groups(
+    function: Callable[[Array, Array], Array],
+    groups: Array,
+    count: int,
+    weights: Array,
+    rows: Array,
+) -> Array:
+    """Σ over `count` groups of function(Σ weights, Σ weights · rows) of the group's members.
+
+    A group without weight must add nothing.
+    """
+    if not COMPILING.value:
+        spread = jnp.where(jnp.arange(count)[:, None] == groups[None], weights[None], 0)
+        sums = jnp.tensordot(spread, rows, 1, precision="highest")
+        return jax.vmap(function)(spread.sum(1), sums).sum(0)
+
+    def link(lasts: Array, member: tuple) -> tuple:
+        index, group, weight = member
+        before = entry(lasts, group)
+        return lasts.at[group].set(jnp.where(weight != 0, index, before), mode="clip"), before
+
+    members = jnp.arange(len(groups), dtype=jnp.int32), groups.astype(jnp.uint32), weights
+    lasts, earlier = jax.lax.scan(link, jnp.full(count, -1, jnp.int32), members)
+
+    def add_member(carry: tuple) -> tuple:
+        index, mass, total = carry
+        weight = entry(weights, index)
+        return entry(earlier, index), mass + weight, total + weight * entry(rows, index)
+
+    def of_group(last: Array) -> Array:
+        start = last, jnp.zeros_like(weights[0]), jnp.zeros_like(rows[0])
+        return function(*jax.lax.while_loop(lambda carry: carry[0] >= 0, add_member, start)[1:])
+
+    like = jax.eval_shape(of_group, lasts[0])
+    add = lambda total, group: total + of_group(entry(lasts, group))  # noqa: E731
+    return Support.of(lasts >= 0).fold(add, jnp.zeros(like.shape, like.dtype))
