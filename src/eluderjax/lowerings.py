@@ -126,3 +126,10 @@ def project(rows: Array, direction: Array) -> Array:
         return matmul(rows, direction)
     columns = jax.lax.optimization_barrier(rows.T)
     return functools.reduce(jnp.add, (columns[j] * direction[j] for j in range(len(direction))))
+
+
+def sum_of_quadratics(rows: Array, squares: Array, slopes: Array) -> Array:
+    """`rows**2 @ squares + rows @ slopes`. The compiler reads the rows once."""
+    if COMPILING.value:
+        return jnp.sum(rows * (rows * squares[None] + slopes[None]), 1)
+    return matmul(rows**2, squares) + matmul(rows, slopes)

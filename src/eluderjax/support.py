@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from eluderjax.compiler.context import COMPILING
 from eluderjax.lowerings import matmul
+
+WORD = 32  # bits
 
 
 def entry(array: Array, index: Array, axis: int = 0, *, keep: bool = False) -> Array:
@@ -32,12 +35,23 @@ class Support(NamedTuple):
         if not COMPILING.value or len(matters) < fewest:
             return cls()
 
-        def enter(index: Array, found: tuple) -> tuple:
-            listed, count = found
-            return listed.at[count].set(index, mode="clip"), count + entry(matters, index)
+        rows = jnp.pad(matters, (0, -len(matters) % min(len(matters), WORD)))
+        rows = rows.reshape(min(len(matters), WORD), -1)  # each column becomes the bits of a word
+        bits = np.uint32(1 << WORD - 1) >> np.arange(len(rows), dtype=np.uint32)
+        words = jnp.sum(jnp.where(rows, bits[:, None], 0), 0, dtype=jnp.uint32)
+
+        def enter(found: tuple, column: Array) -> tuple:
+            def take(carry: tuple) -> tuple:
+                word, listed, count = carry
+                row = jax.lax.clz(word)
+                index = (row * len(words) + column).astype(jnp.int32)
+                return word ^ (bits[0] >> row), listed.at[count].set(index, mode="clip"), count + 1
+
+            start = entry(words, column), *found
+            return jax.lax.while_loop(lambda carry: carry[0] != 0, take, start)[1:], None
 
         start = jnp.zeros(len(matters), jnp.int32), jnp.uint32(0)
-        return cls(*jax.lax.fori_loop(jnp.int32(0), jnp.int32(len(matters)), enter, start))
+        return cls(*jax.lax.scan(enter, start, jnp.arange(len(words), dtype=jnp.uint32))[0])
 
     def fold(self, step: Callable[[Any, Array], Any], start: Any) -> Any:
         """The value after `step(value, index)` for each listed entry. It needs a list."""
@@ -50,17 +64,17 @@ class Support(NamedTuple):
         """`term(*arrays) @ weights`."""
         if self.listed is None:
             return matmul(term(*arrays), weights)
-        return self._reduce(jnp.add, 0, lambda w, *xs: w * term(*xs), weights[None], *arrays)
+        return self._reduce(lambda a, b, at: a + entry(weights, at) * b, 0, term, *arrays)
 
     def max(self, term: Callable[..., Array], *arrays: Array) -> Array:
         if self.listed is None:
             return term(*arrays).max(-1)
-        return self._reduce(lambda a, b: jnp.where(a < b, b, a), -jnp.inf, term, *arrays)
+        return self._reduce(lambda a, b, _: jnp.where(a < b, b, a), -jnp.inf, term, *arrays)
 
     def min(self, term: Callable[..., Array], *arrays: Array) -> Array:
         if self.listed is None:
             return term(*arrays).min(-1)
-        return self._reduce(lambda a, b: jnp.where(b < a, b, a), jnp.inf, term, *arrays)
+        return self._reduce(lambda a, b, _: jnp.where(b < a, b, a), jnp.inf, term, *arrays)
 
     def map(self, function: Callable[..., Array], fill: float, *arrays: Array) -> Array:
         """`jax.vmap(function)` over first axes. An entry that does not matter may hold `fill`."""
@@ -80,7 +94,7 @@ class Support(NamedTuple):
 
         like = jax.eval_shape(at, jnp.int32(0))
         start = jnp.full(like.shape, empty, like.dtype)
-        return self.fold(lambda total, index: join(total, at(index)), start)
+        return self.fold(lambda total, index: join(total, at(index), index), start)
 
 
 def sum_over_groups(
@@ -89,14 +103,15 @@ def sum_over_groups(
     count: int,
     weights: Array,
     rows: Array,
+    centre: Any = 0,
 ) -> Array:
-    """Σ over `count` groups of function(Σ weights, Σ weights · rows) of the group's members.
+    """Σ over `count` groups of function(Σ weights, Σ weights · (rows − centre)) of the members.
 
     A group without weight must add nothing.
     """
     if not COMPILING.value:
         spread = jnp.where(jnp.arange(count)[:, None] == groups[None], weights[None], 0)
-        sums = jnp.tensordot(spread, rows, 1, precision="highest")
+        sums = jnp.tensordot(spread, rows - centre, 1, precision="highest")
         return jax.vmap(function)(spread.sum(1), sums).sum(0)
 
     def link(lasts: Array, member: tuple) -> tuple:
@@ -110,7 +125,7 @@ def sum_over_groups(
     def add_member(carry: tuple) -> tuple:
         index, mass, total = carry
         weight = entry(weights, index)
-        return entry(earlier, index), mass + weight, total + weight * entry(rows, index)
+        return entry(earlier, index), mass + weight, total + weight * (entry(rows, index) - centre)
 
     def of_group(last: Array) -> Array:
         start = last, jnp.zeros_like(weights[0]), jnp.zeros_like(rows[0])
@@ -119,3 +134,17 @@ def sum_over_groups(
     like = jax.eval_shape(of_group, lasts[0])
     add = lambda total, group: total + of_group(entry(lasts, group))  # noqa: E731
     return Support.of(lasts >= 0).fold(add, jnp.zeros(like.shape, like.dtype))
+
+
+def highest_product(matrix: Array, rows: Support, columns: Support, stack: Array) -> Array:
+    """The largest row of `matrix @ stack[k]`, or 0 if that is more: [n, m], [K, m, y] → [K, y]."""
+    if not COMPILING.value:
+        return jnp.maximum(jnp.einsum("im,kmy->kiy", matrix, stack, precision="highest").max(1), 0)
+
+    def of_slice(part: Array) -> Array:
+        def raised(best: Array, row: Array) -> Array:
+            return jnp.maximum(best, columns.dot(entry(matrix, row), lambda x: x, part.T))
+
+        return rows.fold(raised, jnp.zeros_like(part[0]))
+
+    return jax.lax.map(of_slice, stack)

@@ -17,8 +17,11 @@ from eluderjax.inference.marginals import FIRST_DRAW, Scenarios, is_exactly, mar
 from eluderjax.lowerings import matmul
 from eluderjax.piece import static
 from eluderjax.protocols import Offer, Posterior, Problem
+from eluderjax.support import Support, sum_over_groups
 
 LEAST_GAIN = 1e-20  # as a share of the largest; with nothing to learn, the least regret wins
+NEAR_TIE = 1.001  # ratios within this factor may be equal but for rounding
+FEWEST_PRUNED = 16  # among fewer actions, every pair is tried
 
 
 class InformedState(NamedTuple):
@@ -83,11 +86,15 @@ class IDS(_Informed):
         if _on_arms(state):
             contest = _contest(state, offer, self.points)
             return contest.regrets(), contest.information(state.belief.noise.dispersion)
-        regrets, groups = _by_best(_scenarios(state, offer, key, 0), offer.mask)
-        joint = jnp.einsum("if,afy->aiy", groups, offer.pick(state.channel), precision="highest")
-        apart = groups.sum(1)[None, :, None] * joint.sum(1, keepdims=True)
-        terms = divergences.poisson(joint, jnp.maximum(apart, LEAST_CHANCE))
-        return regrets, terms.sum((1, 2))
+        law, outcomes = _scenarios(state, offer, key, 0), offer.pick(state.channel).swapaxes(0, 1)
+        weights, support = law.support(fewest=0)
+        overall = support.dot(weights, lambda rows: rows, jnp.moveaxis(outcomes, 0, -1))
+
+        def information(chance: Array, joint: Array) -> Array:
+            return divergences.poisson(joint, jnp.maximum(chance * overall, LEAST_CHANCE))
+
+        regrets, best = _by_best(law, offer.mask)
+        return regrets, sum_over_groups(information, best, len(regrets), weights, outcomes).sum(1)
 
 
 class VarianceIDS(_Informed):
@@ -124,14 +131,19 @@ class VarianceIDS(_Informed):
             normals = random.normal(random.fold(key, FIRST_DRAW), (len(factor.root), self.samples))
             loadings = factor.whiten(offer.features)
             values = matmul(loadings, normals + factor.target[:, None])
-            regrets, groups = _by_best(Scenarios(weights, values), offer.mask)
-            shifts = matmul(matmul(groups, (normals - normals.mean(1)[:, None]).T), loadings.T)
+            law, rows = Scenarios(weights, values), normals.T
+            centre, shift = normals.mean(1), lambda total: matmul(loadings, total)
         else:
             law = _scenarios(state, offer, key, self.samples)
-            regrets, groups = _by_best(law, offer.mask)
-            shifts = matmul(groups, (law.values - law.means[:, None]).T)
-        chances = jnp.maximum(groups.sum(1), LEAST_CHANCE)[:, None]
-        return regrets, jnp.sum(shifts * (shifts / chances), 0)
+            rows, centre, shift = law.values.T, law.means, lambda total: total
+
+        def variance(chance: Array, total: Array) -> Array:
+            shifts = shift(total)
+            return shifts * (shifts / jnp.maximum(chance, LEAST_CHANCE))
+
+        regrets, best = _by_best(law, offer.mask)
+        weights = law.support()[0]
+        return regrets, sum_over_groups(variance, best, len(regrets), weights, rows, centre)
 
 
 def _on_arms(state: InformedState) -> bool:
@@ -149,11 +161,12 @@ def _scenarios(state: InformedState, offer: Offer, key: Array, samples: int) -> 
 
 
 def _by_best(law: Scenarios, mask: Array) -> tuple[Array, Array]:
-    """The expected regrets [n], and each scenario's weight in the row of its best action [n, m]."""
+    """The expected regrets [n], and the first row that is best in each scenario [m]."""
     values = jnp.where(mask[:, None], law.values, -jnp.inf)
     top, rows = values.max(0, keepdims=True), jnp.arange(len(mask), dtype=float)[:, None]
-    best = jnp.where(values == top, rows, len(mask)).min(0, keepdims=True)
-    return matmul(top - law.values, law.weights), jnp.where(rows == best, law.weights[None], 0)
+    best = jnp.where(values == top, rows, len(mask) - 1).min(0).astype(jnp.int32)
+    weights, support = law.support()
+    return support.dot(weights, jnp.subtract, top, law.values), best
 
 
 def least_ratio(regrets: Array, gains: Array, mask: Array, key: Array) -> Array:
@@ -167,15 +180,21 @@ def least_ratio(regrets: Array, gains: Array, mask: Array, key: Array) -> Array:
 
     def mixed(regret: Array, gain: Array) -> tuple[Array, Array]:
         """From an action toward each costlier one: the best share of that, and the ratio there."""
-        cost, rise = regrets[None] - regret[:, None], gains[None] - gain[:, None]
-        share = regret[:, None] / cost - 2 * gain[:, None] / rise
-        useful = mask[None] & (cost > 0) & (rise > 0) & (share > 0) & (share < 1)
+        cost, rise = regrets - regret, gains - gain
+        share = regret / cost - 2 * gain / rise
+        useful = mask & (cost > 0) & (rise > 0) & (share > 0) & (share < 1)
         share = jnp.where(useful, share, 0)
-        return share, (regret[:, None] + share * cost) ** 2 / (gain[:, None] + share * rise)
+        return share, (regret + share * cost) ** 2 / (gain + share * rise)
 
     regrets, gains = jnp.where(mask, regrets, 1), jnp.where(mask, gains, 1)
-    first = random.argmax(key, -mixed(regrets, gains)[1].min(1), mask)
-    (shares,), (ratios,) = mixed(regrets[first][None], gains[first][None])
+    # Along the frontier the ratio falls and then rises, so the cheaper of the two costs no more
+    # than the action that is best alone.
+    alone = jnp.where(mask, regrets**2 / gains, jnp.inf)
+    most = jnp.max(jnp.where(alone <= NEAR_TIE * jnp.min(alone), regrets, 0))
+    cheaper = Support.of(mask & ~(regrets > most), FEWEST_PRUNED)
+    least = cheaper.map(lambda *first: mixed(*first)[1].min(), jnp.inf, regrets, gains)
+    first = random.argmax(key, -least, mask)
+    shares, ratios = mixed(regrets[first], gains[first])
     partners = (shares > 0) | (jnp.arange(len(mask)) == first)
     second = random.argmax(random.fold(key, 0), -ratios, partners)
     return jnp.where((first >= 0) & (random.uniform(key) < shares[second]), second, first)

@@ -14,12 +14,15 @@ from eluderjax.agents.scenarios import check_points, require_pairs, scratch_size
 from eluderjax.classes import tails
 from eluderjax.errors import InputError
 from eluderjax.inference.channel import channel
-from eluderjax.inference.marginals import Beta, is_exactly
+from eluderjax.inference.contest import LEAST_CHANCE
+from eluderjax.inference.marginals import Beta, Scenarios, is_exactly
 from eluderjax.lowerings import matmul
 from eluderjax.piece import static
 from eluderjax.protocols import Offer, Posterior, Problem
+from eluderjax.support import Support, highest_product
 
 FAR = 8.0  # standard deviations of the reward, past which a change of leader adds nothing
+FEWEST_PRUNED = 16  # among fewer actions, all are taken for rivals
 
 
 class KnowledgeGradient(OnPosterior, Indexed):
@@ -84,24 +87,39 @@ class KnowledgeGradient(OnPosterior, Indexed):
             return self.index(law, turn)
         means = jnp.where(offer.mask, law.means, -jnp.inf)
         if isinstance(state.estimator, inference.FinitePosterior):
-            leads = law.weights[None] * (law.values - law.values[jnp.argmax(means)][None])
-            outcomes = offer.pick(turn.settings[1])
-            after = jnp.einsum("if,afy->aiy", leads, outcomes, precision="highest")
-            rises = jnp.where(offer.mask[None, :, None], after, 0).max(1).sum(1)
+            rises = _rises(law, offer.pick(turn.settings[1]), means)
             return _index(law.means, rises, turn)
-        whitened = state.belief.factor.whiten(offer.features)
-        total = law.variances + turn.settings[1]
-        slopes = matmul(whitened, whitened.T) / jnp.sqrt(total)[None]
-        rises = _envelope(means, jnp.concatenate([slopes, -slopes], 1))
+        whitened, leader = state.belief.factor.whiten(offer.features), jnp.argmax(means)
+        scaled = whitened / jnp.sqrt(law.variances + turn.settings[1])[:, None]
+        apart = whitened - whitened[leader][None]
+        # By Cauchy and Schwarz, no reward within reach lifts any other action to the leader.
+        reach = FAR * jnp.sqrt(jnp.sum(apart**2, 1) * jnp.max(jnp.sum(scaled**2, 1)))
+        rivals = Support.of(~(means + reach < means[leader]), FEWEST_PRUNED)
+        both = jnp.concatenate([scaled, -scaled])
+        slopes = rivals.map(lambda own: matmul(both, own), 0, apart)
+        rises = _envelope(means - means[leader], slopes.T, rivals)
         return _index(law.means, rises.reshape(2, -1).sum(0), turn)
+
+
+def _rises(law: Scenarios, outcomes: Array, means: Array) -> Array:
+    """The expected rise of the best mean of a finite class, given its channel [n, F, outcomes]."""
+    weights, support = law.support(fewest=0)
+    values = law.values, law.values[jnp.argmax(means)][None]
+    ahead = support.dot(weights, lambda own, best: jnp.maximum(own - best, 0), *values)
+    behind = support.dot(weights, lambda own, best: jnp.maximum(best - own, 0), *values)
+    # No outcome favours one function over another by more than this ratio's inverse.
+    ratio = jnp.min(outcomes.min(1) / jnp.maximum(outcomes.max(1), LEAST_CHANCE))
+    rivals = Support.of((means > -jnp.inf) & ~(ahead <= ratio * behind))
+    leads = jnp.where(means[:, None] > -jnp.inf, weights[None] * (values[0] - values[1]), 0)
+    return highest_product(leads, rivals, support, outcomes).sum(1)
 
 
 def _index(means: Array, rises: Array, turn: Turn) -> Array:
     return means + jnp.maximum(turn.settings[0] - turn.round, 0) * rises
 
 
-def _envelope(means: Array, slopes: Array) -> Array:
-    """For each column b of slopes, what Z > 0 adds to E max(means + bZ) − max(means).
+def _envelope(gaps: Array, slopes: Array, rivals: Support) -> Array:
+    """For each row b of slopes, what Z > 0 adds to E max(gaps + bZ). The leader's terms are 0.
 
     It walks the upper envelope of the lines from Z = 0 up. Each corner adds the change of slope
     times E max(Z − corner, 0).
@@ -109,14 +127,19 @@ def _envelope(means: Array, slopes: Array) -> Array:
 
     def turn_corner(carry: tuple) -> tuple:
         height, slope, total, _ = carry
-        steeper = slopes - slope[None]
-        crossings = jnp.where(steeper > 0, (height[None] - means[:, None]) / steeper, jnp.inf)
-        corner = jnp.minimum(jnp.min(crossings, 0), FAR)
-        later = jnp.max(jnp.where(crossings <= corner[None], slopes, slope[None]), 0)
+
+        def crossings(gaps: Array, slopes: Array) -> Array:
+            steeper = slopes - slope[:, None]
+            return jnp.where(steeper > 0, (height[:, None] - gaps) / steeper, jnp.inf)
+
+        def crossing_first(gaps: Array, slopes: Array) -> Array:
+            return jnp.where(crossings(gaps, slopes) <= corner[:, None], slopes, slope[:, None])
+
+        corner = jnp.minimum(rivals.min(crossings, gaps[None], slopes), FAR)
+        later = rivals.max(crossing_first, gaps[None], slopes)
         change = later - slope
         total += change * tails.normal_excess(jnp.maximum(corner, 0))
         return height - change * corner, later, total, jnp.any(change > 0)
 
-    zeros = jnp.zeros(slopes.shape[1])
-    start = (jnp.max(means) + zeros, slopes[jnp.argmax(means)], zeros, jnp.array(True))
-    return jax.lax.while_loop(lambda carry: carry[3], turn_corner, start)[2]
+    zeros = jnp.zeros(len(slopes))
+    return jax.lax.while_loop(lambda c: c[3], turn_corner, (zeros, zeros, zeros, True))[2]

@@ -15,6 +15,7 @@ UNROLLED_COST = 400  # scalar operations that one nest may write out
 UNROLLED_LENGTH = 32  # a longer axis is always a loop
 MASKED_ALLOWANCE = 32  # a nest under a constant mask may cost this much more: most of it folds away
 LEAST_REUSE = 4  # reads of each element that pay for a transposed copy
+ALIASED_ROW, ROW_PADDING = 256, 16  # rows of such a length would all meet in one set of a cache
 
 Position = tuple[Index, ...]
 
@@ -90,11 +91,14 @@ class Stored(Array):
         def element(at: Position) -> Value:
             return self.element(flat((*at[:axis], at[-1], *at[axis:-1]), self.shape))
 
-        shape = (*self.shape[:axis], *self.shape[axis + 1 :], self.shape[axis])
+        others, length = (*self.shape[:axis], *self.shape[axis + 1 :]), self.shape[axis]
+        padded = (*others, length + ROW_PADDING * (length % ALIASED_ROW == 0))
         with b.inside(block):
-            buffer = b.buffer(self.size, self.dtype)
-            fill(b, [buffer], [Lazy(shape, self.dtype, element, [self], UNROLLED_COST)])
-            self._transposes[axis] = Stored(b, buffer, shape)
+            buffer = b.buffer(math.prod(padded), self.dtype)
+            for_each(
+                b, (*others, length), 0, lambda at: b.store(buffer, flat(at, padded), element(at))
+            )
+            self._transposes[axis] = Stored(b, buffer, padded)
         return self._transposes[axis]
 
     def element(self, index: Index) -> Value:

@@ -90,7 +90,7 @@ def of_instance(routine: Routine, lanes: Lanes) -> Cost:
                 if isinstance(s, Alone) and not block.alone:
                     needed = passes = LANES if s in lanes.varying else 1
                     whole += TURN * passes
-                elif varies and not block.alone and not _runs_alone(inner):
+                elif varies and not (block.alone or inner.lockstep or _runs_alone(inner)):
                     passes = passes * LATEST_LANE if inner.repeats else 1 - (1 - passes) ** LANES
                 each = of(inner)
                 whole, least = whole + passes * (each[0] + LOOP), least + needed * (each[1] + LOOP)

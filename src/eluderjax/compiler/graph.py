@@ -107,7 +107,7 @@ class Graph:
         regions: Sequence[Region] = (),
     ) -> tuple[Var, ...]:
         args, home = tuple(args), self.region
-        key = (op, args, attr, tuple(types), tuple(regions))
+        key = (op, args, attr, tuple(types), _structure(regions, {}))
         node = self._nodes.get(key)
         if node is None or node.outs[0].region not in self._open:
             depth = max((arg.region.depth for arg in args), default=0)
@@ -238,6 +238,19 @@ class Graph:
             yield f"{indent}return {', '.join(names[var] for var in region.results)}"
 
         return "\n".join(lines(self.root))
+
+
+def _structure(regions: Sequence[Region], names: dict[Var, int]) -> tuple:
+    """What regions compute, with numbers for their own arrays, so that equal loops are shared."""
+    parts: list = []
+    for region in regions:
+        names.update(zip(region.params, itertools.count(len(names))))
+        for node in region.nodes:
+            args, inner = (names.get(x, x) for x in node.args), _structure(node.regions, names)
+            parts.append((node.op, *args, node.attr, inner, *(out.type for out in node.outs)))
+            names.update(zip(node.outs, itertools.count(len(names))))
+        parts.append(tuple(names.get(x, x) for x in region.results))
+    return tuple(parts)
 
 
 def _repeated_scalar(x: Var) -> Var | None:

@@ -40,7 +40,12 @@ from eluderjax.compiler.target import ENTRY, Target
 
 UNCHECKED_WORK = 10**6  # operations that a counted loop may take without a look at `stop`
 CACHE_BYTES = 2**14  # half of a small first-level cache, which the rest of a program shares
-REGISTERS_AT_ONCE = ((200, 4), (400, 2), (math.inf, 1))  # for a wide loop of so many statements
+REGISTERS_AT_ONCE = (
+    (8, 8),
+    (200, 4),
+    (400, 2),
+    (math.inf, 1),
+)  # for a wide loop of so many statements
 _PARAMETERS = "ptr %arrays, ptr %scratch, i64 %start, i64 %end, ptr %stop"
 _ALIGNED = '"frame-pointer"="all"'  # without one, a spilled vector may straddle two cache lines
 

@@ -71,9 +71,6 @@ class Memory:
                 kind = type_name(self._held_as(buffer), self._lanes(buffer))
                 for name in (self._register(buffer, k) for k in range(buffer.size)):
                     self._writer.lines.append(f"store {kind} zeroinitializer, ptr {name}")
-                    if name not in self._declared:
-                        self._declared.add(name)
-                        self.prologue.append(f"{name} = alloca {kind}")
 
     def load(self, buffer: Buffer, address: Address) -> Operand:
         w, dtype, width = self._writer, self._held_as(buffer), self.vector.width
@@ -232,7 +229,12 @@ class Memory:
 
     def _register(self, buffer: Buffer, offset: int) -> str:
         """The last vector of a wide loop may be shorter, and then has registers of its own."""
-        return f"%{buffer}.{offset}.{self.vector.width * (buffer in self._analysis.wide)}"
+        wide = buffer in self._analysis.wide
+        lanes = self.vector.width if wide else self._instances * self._lane_step(buffer)
+        if (name := f"%{buffer}.{offset}.{lanes}") not in self._declared:
+            self._declared.add(name)
+            self.prologue.append(f"{name} = alloca {type_name(self._held_as(buffer), lanes)}")
+        return name
 
     def _own_part(self, buffer: Buffer, pointer: str) -> str:
         """Where the instance that runs alone starts."""

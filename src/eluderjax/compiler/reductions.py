@@ -18,6 +18,7 @@ from eluderjax.compiler.scalar import I32, Index, Value
 SHORT_RUN = 8  # cheap terms are summed in runs of this many, which the processor overlaps
 LONG_RUN = 128  # no running sum takes more terms than this, which bounds its rounding error
 FEWEST_WIDE, MOST_PARTS = 16, 32  # the terms of a wide reduction, and its partial results
+WIDE_COST = 12  # a term of those stands for several registers, so few are written out
 
 State = tuple[Value, ...]
 
@@ -108,7 +109,7 @@ def _in_lanes(b: Builder, lengths: Sequence[int], axis: int, cost: int, how: Red
         def step(state: State, at: Position) -> State:
             return how.step(state, (*at[:axis], first + at[-1] * count, *at[axis:-1]))
 
-        return _plainly(b, [*others, rows], 4 * cost, how._replace(step=step))
+        return _plainly(b, [*others, rows], WIDE_COST * cost, how._replace(step=step))
 
     for lane in b.wide(count):
         keep(lane, from_(lane, rows))

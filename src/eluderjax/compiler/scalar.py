@@ -131,6 +131,7 @@ class Block:
     parent: Block | None = None
     repeats: bool = False  # whether it is the body of a loop
     passes: float = 1  # how often it runs for each run of its parent, or a guess at that
+    lockstep: bool = False  # whether instances are likely to take this branch together
     statements: list[Statement] = field(default_factory=list)
 
     def __post_init__(self) -> None:

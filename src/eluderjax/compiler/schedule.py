@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from eluderjax.compiler import arrays, fusion, linalg, operations, reductions, sequences
 from eluderjax.compiler.arrays import Array, Lazy, Position, Single, Stored, held_in
 from eluderjax.compiler.builder import BRANCH_CHANCE, WHILE_PASSES, Builder
-from eluderjax.compiler.graph import Graph, Node, Region, Var, free_variables
+from eluderjax.compiler.graph import Graph, Node, Region, Var, free_variables, known_integer
 from eluderjax.compiler.scalar import (
     BOOL,
     Block,
@@ -64,6 +64,22 @@ def _work(region: Region) -> float:
         elif node.op in ("map", "reduce", "call"):
             total += node.args[0].size
     return total
+
+
+def _follows_clocks(var: Var, depth: int = 12) -> bool:
+    """Whether it follows from counts of a loop's passes, which instances are likely to share."""
+    region, node = var.region, var.node
+    if region.parent is None:
+        return True
+    if node is not None:
+        simple = depth > 0 and node.op in ("constant", "map", "view", "reduce") and var.size == 1
+        return simple and all(_follows_clocks(arg, depth - 1) for arg in node.args)
+    if var is region.counter or not region.repeats:
+        return region.repeats
+    later = region.results[region.params.index(var) - len(region.params)].node
+    return bool(
+        later and later.attr == ("add",) and later.args[0] is var and known_integer(later.args[1])
+    )
 
 
 class _Scope:
@@ -242,7 +258,7 @@ class _Scope:
         b, last = self._builder, len(node.regions) - 1
         read = {buffer for array in around.values() for buffer in array.reads}
         spare = {buffer for buffer in read if self._is_spare(buffer)}
-        branches, results = [self._branch(region) for region in node.regions], []
+        branches, results = [self._branch(node, region) for region in node.regions], []
         for (outer, inner), region in zip(branches, node.regions, strict=True):
             with b.inside(outer), b.inside(inner):
                 results.append(_Scope(b, region, around, spare).run())
@@ -260,11 +276,13 @@ class _Scope:
                 arrays.assign(b, targets, outs)
         return self._results(node, targets)
 
-    def _branch(self, region: Region) -> tuple[Block, Block]:
+    def _branch(self, node: Node, region: Region) -> tuple[Block, Block]:
         """The block of a branch, and the one for its statements: that one, or one inside it."""
         b = self._builder
         block = Block(b.block, False, BRANCH_CHANCE)
-        if block.alone or b.long_axis == math.inf or _work(region) < COSTLY_BRANCH:
+        block.lockstep = _follows_clocks(node.args[0])
+        shared = block.alone or block.lockstep or b.long_axis == math.inf
+        if shared or _work(region) < COSTLY_BRANCH:
             return block, block
         with b.inside(block):
             block.statements.append(alone := b.alone())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from eluderjax.compiler.scalar import Block, Buffer, If, Routine, access, blocks_of
 
-MOST_IN_REGISTERS, MOST_ON_STACK = 16, 32  # elements of one buffer
+MOST_IN_REGISTERS, MOST_ON_STACK = 16, 64  # elements of one buffer
 ALIGNMENT = 64  # bytes
 
 

@@ -34,9 +34,9 @@ def channel(columns: Array, noise: Any, points: int) -> Array:
     low = values.min(1, keepdims=True) - MARGIN * noise.sd
     span = values.max(1, keepdims=True) + MARGIN * noise.sd - low
     spacing = jnp.where(span > 0, span, 1) / (points - 1)
-    sd = jnp.maximum(noise.sd / spacing, SHARPEST)[:, :, None]
-    gaps = ((values - low) / spacing)[:, :, None] - jnp.arange(points, dtype=float)[None, None]
-    return jax.nn.softmax(-((gaps / sd) ** 2) / 2)
+    sd = jnp.maximum(noise.sd / spacing, SHARPEST)[None]
+    gaps = ((values - low) / spacing).T[:, :, None] - jnp.arange(points, dtype=float)[None, None]
+    return jax.nn.softmax(-((gaps / sd) ** 2) / 2).swapaxes(0, 1)  # each function's lies together
 
 
 def _ranks(values: Array) -> Array:

@@ -9,7 +9,7 @@ from jax import Array
 from eluderjax import classes, random
 from eluderjax.classes import links, tails
 from eluderjax.inference.arms import ArmPosterior, parameters
-from eluderjax.inference.finite import FinitePosterior
+from eluderjax.inference.finite import FinitePosterior, log_weights
 from eluderjax.inference.gaussian import GaussianEstimator
 from eluderjax.inference.glm import GLMEstimator, LaplacePosterior
 from eluderjax.inference.least_squares import LeastSquares
@@ -18,8 +18,12 @@ from eluderjax.inference.per_arm import PerArm
 from eluderjax.inference.sample_means import SampleMeans
 from eluderjax.lowerings import matmul
 from eluderjax.protocols import Offer
+from eluderjax.support import Support
 
 FIRST_DRAW = 2  # the numbers below are folded in for a rule's own draws
+FEWEST_SKIPPED = (
+    256  # among fewer functions, a cheap sum is not worth the list of those with weight
+)
 HUGE_SHAPE = 1e12  # Beta(a, b)'s odds, times b, tend to Gamma(a)
 
 
@@ -84,26 +88,35 @@ class Scenarios(NamedTuple):
 
     weights: Array  # [m], which add up to 1
     values: Array  # [n, m]: the long axis is last, where XLA vectorises
+    uneven: bool = False  # whether most of the weights may come to be negligible
+
+    def support(self, share: Any = 1, fewest: int = FEWEST_SKIPPED) -> tuple[Array, Support]:
+        """The weights, less those that all together round away beside this share of the whole."""
+        least = share * float(jnp.finfo(self.weights.dtype).eps) / len(self.weights)
+        weights = jnp.where(self.weights < least, 0, self.weights)
+        return weights, Support.of(weights != 0, fewest) if self.uneven else Support()
 
     @property
     def means(self) -> Array:
-        return matmul(self.values, self.weights)
+        weights, support = self.support()
+        return support.dot(weights, lambda values: values, self.values)
 
     def quantiles(self, tail: Array) -> Array:
         """By bisection whose ends snap to the values, since XLA sorts slowly."""
-        weights, values = self
+        (weights, support), values = self.support(tail), self.values
 
         def halve(ends: tuple[Array, Array]) -> tuple[Array, Array]:
             low, high = ends
             middle = (low + high) / 2
-            above = values > jnp.where(middle < high, middle, low)[:, None]
-            enough = matmul(above.astype(weights.dtype), weights) <= tail
-            return (
-                jnp.where(enough, low, jnp.where(above, values, high[:, None]).min(1)),
-                jnp.where(enough, jnp.where(above, low[:, None], values).max(1), high),
-            )
+            middle = jnp.where(middle < high, middle, low)[:, None]
+            enough = support.dot(weights, lambda x: (x > middle).astype(x.dtype), values) <= tail
+            next_up = support.min(lambda x: jnp.where(x > middle, x, jnp.inf), values)
+            next_down = support.max(lambda x: jnp.where(x > middle, -jnp.inf, x), values)
+            done = low >= high
+            return jnp.where(enough | done, low, next_up), jnp.where(enough, next_down, high)
 
-        ends = values.min(1) + 0 * weights.sum(), values.max(1)
+        low, high = (extreme(lambda x: x, values) for extreme in (support.min, support.max))
+        ends = low + 0 * (weights.sum() + values[:, 0]), high
         return jax.lax.while_loop(lambda ends: jnp.any(ends[0] < ends[1]), halve, ends)[0]
 
 
@@ -133,8 +146,10 @@ def scenarios(
 ) -> Scenarios:
     """The functions of a finite class with their weights, or else `samples` draws."""
     if is_exactly(estimator, FinitePosterior):
-        weights = jnp.exp(estimator.log_probabilities(belief))
-        return Scenarios(weights, offer.pick(belief.misfits.columns))
+        weights = jnp.exp(log_weights(belief))
+        return Scenarios(
+            weights * (1 / jnp.sum(weights)), offer.pick(belief.misfits.columns), uneven=True
+        )
 
     def draw(number: Array) -> Array:
         theta = estimator.sample(belief, random.fold(key, FIRST_DRAW + number))

@@ -17,7 +17,7 @@ from eluderjax.inference.finite import finite_table
 from eluderjax.inference.gaussian import GaussianEstimator, GaussianPosterior, GaussianState
 from eluderjax.inference.glm import NEWTON_STEPS, GLMEstimator, GLMState, LaplacePosterior
 from eluderjax.inference.model import link_of
-from eluderjax.lowerings import matmul
+from eluderjax.lowerings import matmul, sum_of_quadratics
 from eluderjax.piece import Piece, static
 from eluderjax.protocols import Observation, Offer, Problem
 
@@ -115,7 +115,7 @@ class PerturbedRows(Piece):
         counts = _shaken(state.counts, state.sd, key)
         centres = jnp.mean(state.table, 0)  # or the two products below would cancel
         table, sums = state.table - centres[None], counts.weights * (counts.means - centres)
-        errors = matmul(table**2, counts.weights) - 2 * matmul(table, sums)
+        errors = sum_of_quadratics(table, counts.weights, -2 * sums)
         return random.argmax(random.fold(key, 0), -errors)
 
     def scores(self, state: RowsState, theta: Array, offer: Offer) -> Array:
