@@ -5,6 +5,7 @@ It takes about half an hour of one core, most of it compiling.
 
 import argparse
 import concurrent.futures
+import functools
 import json
 import multiprocessing
 import os
@@ -54,8 +55,8 @@ def environments() -> dict[str, tuple[Any, int]]:
     return {name: (env, min(horizon, HORIZON)) for name, env, horizon in found.values()}
 
 
-def play(env: Any, agent: Any, horizon: int) -> dict[str, Any]:
-    job = Job(env, agent, horizon, INSTANCES, keep="final", backend="fused")
+def play(env: Any, agent: Any, horizon: int, backend: str) -> dict[str, Any]:
+    job = Job(env, agent, horizon, INSTANCES, keep="final", backend=backend)
     player = job.player(job.cells[0])
     player.compile()
     regrets: list[float] = []
@@ -70,18 +71,19 @@ def play(env: Any, agent: Any, horizon: int) -> dict[str, Any]:
         "regret": np.mean(regrets),
         "stderr": np.std(regrets, ddof=1) / len(regrets) ** 0.5,
         "instances": len(regrets),
+        "backend": player.backend,
         "microseconds": 1e6 * seconds / (len(regrets) * horizon),
     }
 
 
-def column(name: str, kept: Path | None) -> dict[str, dict[str, Any]]:
+def column(name: str, kept: Path | None, backend: str) -> dict[str, dict[str, Any]]:
     (env, horizon), cells = environments()[name], {}
     for title, agent in fitness.plain_agents().items():
         file = kept and kept / f"{name}.{title}.json"
         if file and file.exists():
             cells[title] = json.loads(file.read_text())
         elif fitness.can_play(env, agent, horizon):
-            cells[title] = play(env, agent, horizon)
+            cells[title] = play(env, agent, horizon, backend)
             if file:
                 file.write_text(json.dumps(cells[title]))
     return cells
@@ -119,13 +121,8 @@ def _take_a_core(free: Any) -> None:
     os.sched_setaffinity(0, [free.get()])
 
 
-def main() -> None:
-    from eluderjax.compiler.target import host
-    from eluderjax.simulation.describe import versions
-
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keep", type=Path, help="a folder for finished cells, to go on from")
-    kept = parser.parse_args().keep
+def play_all(kept: Path | None, backend: str) -> dict[str, dict[str, Any]]:
+    """It also runs on version 0.1.0, for `leaderboard_ratios.py`."""
     if kept:
         kept.mkdir(parents=True, exist_ok=True)
     context, names = multiprocessing.get_context("spawn"), list(environments())
@@ -133,7 +130,17 @@ def main() -> None:
     for core in cores:
         free.put(core)
     with concurrent.futures.ProcessPoolExecutor(len(cores), context, _take_a_core, (free,)) as pool:
-        columns = dict(zip(names, pool.map(column, names, [kept] * len(names)), strict=True))
+        each = functools.partial(column, kept=kept, backend=backend)
+        return dict(zip(names, pool.map(each, names), strict=True))
+
+
+def main() -> None:
+    from eluderjax.compiler.target import host
+    from eluderjax.simulation.describe import versions
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", type=Path, help="a folder for finished cells, to go on from")
+    columns = play_all(parser.parse_args().keep, "auto")
     facts = {"processor": f"`{host().cpu}`", "jax": versions()["jax"]}
     PAGE.write_text(
         HEAD.format(horizon=HORIZON, instances=INSTANCES, **facts) + tables(columns), "utf-8"

@@ -68,6 +68,8 @@ STEPS = [
     lambda i, j, u, v, m: (i, j, triangle(u, v), u, m),
     lambda i, j, u, v, m: (i, j, *eliminated(u, m), m),
     lambda i, j, u, v, m: (*sum_and_max(u, v), u, v, m),
+    lambda i, j, u, v, m: (i, jnp.where(jnp.array([True, False, True])[j % 3], i, 7), u, v, m),
+    lambda i, j, u, v, m: (i, j, jnp.where(np.arange(len(u)) % 3 > 0, u, v), v, m),
 ]
 
 

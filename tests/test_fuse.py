@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import random_programs
-from fusing import assert_agree
+from fusing import assert_agree, in_layout
 from hypothesis import strategies as st
 
 import eluderjax as ej
@@ -35,6 +35,14 @@ def walk(x):
 @hypothesis.given(st.integers(0, 2**32))
 def test_random_programs_agree_with_xla(seed):
     random_programs.check(seed)
+
+
+@pytest.mark.parametrize("layout", [None, "mixed", "within"])
+def test_each_step_of_those_programs_agrees_in_each_layout(layout):
+    shapes = [(), (), (37,), (37,), (37, 3)]
+    args = [np.random.default_rng(0).integers(-50, 50, (11, *s), np.int32) for s in shapes]
+    with in_layout(layout):
+        assert_agree(lambda *state: [step(*state) for step in random_programs.STEPS], *args)
 
 
 def test_axes_trees_and_keywords():

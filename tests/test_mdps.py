@@ -194,7 +194,9 @@ def test_the_paths_agree_episode_by_episode(case):
     assert slow.regret[0, :, -1].std() > 0
 
 
-def test_the_fused_path_goes_on_from_a_saved_state():
+def test_the_fused_path_goes_on_from_a_saved_state(monkeypatch):
+    monkeypatch.setattr("eluderjax.simulation.stretch_player.STRETCH_SECONDS", 0)
+
     class Keeper:
         state = None
 

@@ -211,7 +211,8 @@ class Memory:
     def _base(self, buffer: Buffer) -> str:
         if buffer.table is not None:
             dtype = self._held_as(buffer)
-            numbers = ", ".join(str(constant(number, dtype)) for number in buffer.table)
+            held = -buffer.table.astype(dtype) if buffer.dtype == BOOL else buffer.table
+            numbers = ", ".join(str(constant(number, dtype)) for number in held)
             kind = f"[{buffer.size} x {type_name(dtype)}]"
             self.tables[f"@{buffer} = private constant {kind} [{numbers}]"] = None
             return f"@{buffer}"
