@@ -9,6 +9,8 @@ import sys
 import time
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import own_agents
 import paper_agents
 
@@ -19,6 +21,27 @@ def linear(dim: int = 10, actions: int = 100) -> Any:
     return ej.environments.Linear(dim, actions, prior_variance=10.0, reveal_norm=True)
 
 
+class DeepNetwork(own_agents.Network):
+    """U9 with two hidden layers."""
+
+    units = 64
+
+    @staticmethod
+    def predict(weights: Any, x: Any) -> Any:
+        for matrix, bias in weights["layers"]:
+            x = jnp.tanh(x @ matrix + bias)
+        return x @ weights["out"]
+
+    def init(self, problem: Any, key: Any) -> Any:
+        inputs = zip(jax.random.split(key), (problem.actions.shape[1], self.units), strict=True)
+        layers = [
+            (jax.random.normal(own, (count, self.units)) / count**0.5, jnp.zeros(self.units))
+            for own, count in inputs
+        ]
+        weights = {"layers": layers, "out": jnp.zeros(self.units)}
+        return weights, self.adam.init(weights)
+
+
 THOMPSON = ej.agents.Thompson()
 BUILT_IN = {
     "linear, Thompson": (linear(), THOMPSON),
@@ -26,11 +49,23 @@ BUILT_IN = {
     "logistic, Thompson": (own_agents.W3, THOMPSON),
     "Bernoulli, Thompson": (own_agents.W4, THOMPSON),
 }
+SHAPES = ((2, 100), (32, 100), (128, 100), (10, 10), (10, 10_000))
+BUILT_IN |= {
+    "finite, Thompson": (own_agents.W2, THOMPSON),
+    "finite, UCB": (own_agents.W2, ej.agents.UCB()),
+    "RiverSwim, PSRL": (ej.rl.RiverSwim(), ej.rl.PSRL()),
+    "RiverSwim, UCBVI": (ej.rl.RiverSwim(), ej.rl.UCBVI()),
+} | {
+    f"d = {dim}, K = {actions:,}, {name}": (linear(dim, actions), BUILT_IN[f"linear, {name}"][1])
+    for dim, actions in SHAPES
+    for name in ("Thompson", "OFUL")
+}
+NETWORK = {"2 × 64 units": (own_agents.W1, DeepNetwork())}
 LARGER = {
     "10× the actions": (linear(actions=1000), THOMPSON),
     "10× the dimension": (linear(dim=100), THOMPSON),
 }
-WORKLOADS = BUILT_IN | LARGER | own_agents.WORKLOADS | paper_agents.WORKLOADS
+WORKLOADS = BUILT_IN | NETWORK | LARGER | own_agents.WORKLOADS | paper_agents.WORKLOADS
 
 
 def main() -> None:

@@ -14,7 +14,9 @@ def test_the_best_action_is_never_ruled_out(dim, count):
     actions = rng.normal(size=(count, dim)).astype(np.float32)
     seen = rng.normal(size=(300, dim)) * np.geomspace(1, 30, dim)
     root, fit = np.linalg.cholesky(seen.T @ seen).T, rng.normal(size=dim)
-    rivals = jax.jit(Rivals.of)(Factor.start(np.c_[root, root @ fit]), actions)
+    rivals = jax.jit(Rivals.unsorted(actions).afresh)(
+        Factor.start(np.c_[root, root @ fit]), actions
+    )
     strays = np.linalg.solve(root, rng.normal(size=(dim, 4000)) * np.geomspace(0.1, 1e3, 4000))
     thetas = (fit + strays.T).astype(np.float32)
 

@@ -13,9 +13,9 @@ from jax import Array
 
 from eluderjax.compiler.context import COMPILING
 from eluderjax.errors import InputError
-from eluderjax.lowerings import add_where, at_running_sums, divide, matmul
+from eluderjax.lowerings import add_where, at_running_sums, divide, entry, matmul, with_entry
+from eluderjax.substitution import UNROLLED_DIM, in_blocks, written_out
 
-UNROLLED_DIM = 16  # up to here, substitution written out is faster in XLA than a loop
 WIDTH = 16  # XLA leaves a shorter last axis unvectorised
 VARIANCE_TOLERANCE = 0.01  # relative
 MEAN_TOLERANCE = 0.05  # in standard deviations
@@ -34,21 +34,10 @@ def _length(squares: Array) -> tuple[Array, Array]:
     return root, root / (1 + squares)
 
 
-def _solve_in_a_loop(rows: Array, targets: Array, *, transposed: bool) -> Array:
-    """R⁻¹ or R⁻ᵀ times the targets, by substitution, where `rows` starts with R.
-
-    On a CPU, `triangular_solve` under `vmap` calls LAPACK and blocks a thread of XLA's pool. Two
-    such calls that happen to overlap can deadlock.
-    """
-    dim = len(rows)
-
-    def step(count: Array, solved: Array) -> Array:
-        i = count if transposed else dim - 1 - count  # the unsolved entries are still zero
-        row = jax.lax.dynamic_index_in_dim(rows, i, int(transposed), keepdims=False)[:dim]
-        value = (targets[i] - matmul(row, solved)) / row[i]
-        return jax.lax.dynamic_update_index_in_dim(solved, value, i, 0)
-
-    return jax.lax.fori_loop(0, dim, step, jnp.zeros(targets.shape, jnp.result_type(rows, targets)))
+def _rotation(v: Array, before: tuple, after: tuple) -> tuple[Array, Array]:
+    """What a row gains of the observation and loses of itself, given two results of `_length`."""
+    sine = v * after[1]
+    return sine * before[1], sine * v / (before[0] + after[0])  # 1 − before / after
 
 
 class Change(NamedTuple):
@@ -90,15 +79,41 @@ class Factor(NamedTuple):
         if x.shape != (dim,):
             raise InputError(f"an observation needs {dim} features, but has shape {x.shape}.")
         row = jnp.zeros_like(rows[0]).at[:dim].set(x).at[dim].set(y)
-        v, rests = self._eliminate(jax.lax.optimization_barrier(row))  # or XLA pads slowly
-        (before, inverse_before), (after, inverse) = at_running_sums(_length, v * v)
-        sine = v * inverse
-        gain, loss = sine * inverse_before, sine * v / (before + after)  # 1 − before / after
+        row = jax.lax.optimization_barrier(row)  # or XLA pads slowly
+        in_turn = COMPILING.value and dim > UNROLLED_DIM
+        rotate = self._rotate_in_turn if in_turn else self._rotate_at_once
+        rotated, gain, scale, residual = rotate(row)
+        return Factor(*rotated), Change(gain * scale, residual / scale)
+
+    def _rotate_at_once(self, row: Array) -> tuple:
+        rows, dim = self.entries, len(self.entries)
+        v, rests = self._eliminate(row)
+        before, after = at_running_sums(_length, v * v)
+        gain, loss = _rotation(v, before, after)
         i, j = jnp.indices(rows.shape, sparse=True)
         increment = gain[:, None] * rests - loss[:, None] * rows
         rotated = add_where((i <= j) & (j <= dim), kahan_add, self, increment)
-        scale, residual = after[-1], rests[-1, dim] - v[-1] * rows[-1, dim]
-        return Factor(*rotated), Change(gain * scale, residual / scale)
+        return rotated, gain, after[0][-1], rests[-1, dim] - v[-1] * rows[-1, dim]
+
+    def _rotate_in_turn(self, row: Array) -> tuple:
+        """The compiler changes each row where it lies, in one pass. XLA would copy them all."""
+        dim, j = len(self.entries), jnp.arange(len(row), dtype=jnp.int32)
+
+        def rotate(carry: tuple, i: Array) -> tuple:
+            parts, rest, squares, before = carry
+            own, excess = (entry(part, i) for part in parts)
+            v = divide(entry(rest, i), entry(own, i))
+            after = _length(squares := squares + v * v)
+            gain, loss = _rotation(v, before, after)
+            inside = (i <= j) & (j <= dim)
+            rotated = add_where(inside, kahan_add, (own, excess), gain * rest - loss * own)
+            parts = tuple(with_entry(*pair, i) for pair in zip(parts, rotated, strict=True))
+            return (parts, jnp.where(inside, rest - v * own, rest), squares, after), gain
+
+        zero = jnp.zeros_like(row[0])
+        start = tuple(self), row, zero, _length(zero)
+        (parts, rest, _, after), gains = jax.lax.scan(rotate, start, j[:dim])
+        return parts, gains, after[0], rest[dim]
 
     def _eliminate(self, row: Array) -> tuple[Array, Array]:
         """v, and for each i the row less Σ_{k<i} v_k [R | z]_k, from its i-th entry on."""
@@ -114,41 +129,24 @@ class Factor(NamedTuple):
 
             inputs = jnp.arange(dim), rows
             return jax.lax.scan(take_off, row, inputs, unroll=dim <= UNROLLED_DIM)[1]
-        shares, rests = jnp.stack(self._substitute(row)), jnp.broadcast_to(row, rows.shape)
+        shares = jnp.stack(written_out(rows, row, transposed=True))
+        rests = jnp.broadcast_to(row, rows.shape)
         for k in range(dim - 1):
             rests -= jnp.where(jnp.arange(dim) > k, shares[k], 0)[:, None] * rows[k][None]
         return shares, rests
 
-    def _substitute(self, x: Array) -> list[Array]:
-        """The entries of R⁻ᵀx, written out. x may have a second axis."""
-        solved: list[Array] = []
-        for i in range(len(self.entries)):
-            rest = x[i]
-            for k, value in enumerate(solved):
-                rest -= self.entries[k, i] * value
-            solved.append(divide(rest, self.entries[i, i]))
-        return solved
-
     @jax.jit
     def solve(self, y: Array) -> Array:
         """R⁻¹y."""
-        rows, dim = self.entries, len(self.entries)
-        if dim > UNROLLED_DIM:
-            return _solve_in_a_loop(rows, y, transposed=False)
-        solved: dict[int, Array] = {}
-        for i in reversed(range(dim)):
-            rest = y[i]
-            for j, value in solved.items():
-                rest -= rows[i, j] * value
-            solved[i] = divide(rest, rows[i, i])
-        return jnp.stack([solved[i] for i in range(dim)])
+        if len(self.entries) > UNROLLED_DIM:
+            return in_blocks(self.entries, y, transposed=False)
+        return jnp.stack(written_out(self.entries, y, transposed=False))
 
     def whiten(self, features: Array) -> Array:
         """R⁻ᵀx for each row x: [n, d] → [n, d]."""
-        dim = self.rows.shape[0]
-        if dim > UNROLLED_DIM:
-            return _solve_in_a_loop(self.entries, jnp.asarray(features).T, transposed=True).T
-        return jnp.stack(self._substitute(features.T), axis=1)
+        if len(self.entries) > UNROLLED_DIM:
+            return in_blocks(self.entries, jnp.asarray(features).T, transposed=True).T
+        return jnp.stack(written_out(self.entries, features.T, transposed=True), axis=1)
 
     def mean(self) -> Array:
         return self.solve(self.target)
@@ -159,7 +157,8 @@ class Factor(NamedTuple):
         if features.shape[1:] != (len(self.entries),):
             raise InputError(f"features must be [n, {len(self.entries)}], not {features.shape}.")
         if len(self.entries) <= UNROLLED_DIM:
-            first, *others = self._substitute(jax.lax.optimization_barrier(features.T))
+            columns = jax.lax.optimization_barrier(features.T)
+            first, *others = written_out(self.entries, columns, transposed=True)
             return sum((value**2 for value in others), first**2)
         whitened = self.whiten(features)
         return matmul(whitened**2, jnp.ones(len(self.entries), whitened.dtype))  # beats `sum`

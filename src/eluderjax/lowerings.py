@@ -27,6 +27,16 @@ def matmul(a: Any, b: Any) -> Array:
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
+def entry(array: Array, index: Array, axis: int = 0, *, keep: bool = False) -> Array:
+    """`array[index]` along an axis, for an index that lies inside it."""
+    return jax.lax.dynamic_index_in_dim(array, index.astype(jnp.uint32), axis % array.ndim, keep)
+
+
+def with_entry(array: Array, value: Array, index: Array) -> Array:
+    """`array.at[index].set(value)`, for such an index."""
+    return jax.lax.dynamic_update_index_in_dim(array, value, index.astype(jnp.uint32), 0)
+
+
 def divide(x: Array, divisor: Array) -> Array:
     """x / divisor, in a chain of steps whose divisors are known before it starts.
 
@@ -34,6 +44,13 @@ def divide(x: Array, divisor: Array) -> Array:
     wherever a step of it is used, but it stores a quotient.
     """
     return x * (1 / divisor) if COMPILING.value else x / divisor
+
+
+def times(factor: Array, compute: Callable[[], Array]) -> Array:
+    """factor · compute(), for a finite scalar. The compiler skips that if the factor is 0."""
+    if COMPILING.value:
+        return jax.lax.cond(factor == 0, lambda: factor, lambda: factor * compute())
+    return factor * compute()
 
 
 def in_pairs(element: Callable[[Array, Array], Array], shape: tuple[int, ...]) -> Array:

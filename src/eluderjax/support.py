@@ -13,14 +13,9 @@ import numpy as np
 from jax import Array
 
 from eluderjax.compiler.context import COMPILING
-from eluderjax.lowerings import matmul
+from eluderjax.lowerings import entry, matmul, with_entry
 
 WORD = 32  # bits
-
-
-def entry(array: Array, index: Array, axis: int = 0, *, keep: bool = False) -> Array:
-    """`array[index]` along an axis, for an index that lies inside it."""
-    return jax.lax.dynamic_index_in_dim(array, index.astype(jnp.uint32), axis % array.ndim, keep)
 
 
 class Support(NamedTuple):
@@ -82,8 +77,7 @@ class Support(NamedTuple):
             return jax.vmap(function)(*arrays)
 
         def put(results: Array, index: Array) -> Array:
-            row = function(*(entry(x, index) for x in arrays))
-            return jax.lax.dynamic_update_index_in_dim(results, row, index.astype(jnp.uint32), 0)
+            return with_entry(results, function(*(entry(x, index) for x in arrays)), index)
 
         like = jax.eval_shape(jax.vmap(function), *arrays)
         return self.fold(put, jnp.full(like.shape, fill, like.dtype))

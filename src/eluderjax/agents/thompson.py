@@ -11,8 +11,8 @@ from eluderjax.branch import rarely
 from eluderjax.inference.finite import FinitePosterior, log_weights
 from eluderjax.inference.gaussian import GaussianEstimator, GaussianState
 from eluderjax.inference.held_draw import HeldDraw
+from eluderjax.inference.lists import worth_listing
 from eluderjax.inference.rivals import MOST_DIM, Rivals
-from eluderjax.inference.shortlist import worth_listing
 from eluderjax.protocols import Offer, Posterior
 
 

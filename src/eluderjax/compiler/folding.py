@@ -49,6 +49,9 @@ def fold(op: str, args: tuple[Value, ...], dtype: np.dtype) -> Any:
                 return _EVALUATE[op](*(arg.attr for arg in args))
             if op in ("convert", "bitcast"):
                 return args[0].attr.astype(dtype) if op == "convert" else args[0].attr.view(dtype)
+    if op == args[0].op == "convert" and "f" not in (dtype.kind, args[0].dtype.kind):
+        (x,) = args[0].args
+        return x if x.dtype == dtype and cannot_wrap(args[0]) else None
     if op == "bitcast":
         return args[0].args[0].bits_as(dtype) if args[0].op == op else None
     if op in ("low_word", "high_word"):

@@ -9,7 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from eluderjax.compiler.graph import Node, Region, Var, free_variables, known_integer
+from eluderjax.compiler.graph import (
+    Node,
+    Region,
+    Var,
+    free_variables,
+    known_integer,
+    repeated_scalar,
+)
 
 LAZY = ("constant", "iota", "map", "view", "reshape", "reduce")
 _REPEATED = "repeated"  # a use that may ask for an element many times
@@ -24,9 +31,9 @@ class Step(NamedTuple):
     stored: list[Var]
 
 
-def steps(region: Region) -> Iterator[Step]:
+def steps(region: Region, alone: bool) -> Iterator[Step]:
     """A stored array waits, with all maps that follow from it, until something else needs one."""
-    stored, results = _stored_nodes(region), set(region.results)
+    stored, results = _stored_nodes(region, alone), set(region.results)
     position = {node: k for k, node in enumerate(region.nodes)}
     waiting: dict[Var, list[Node]] = {}
 
@@ -58,7 +65,7 @@ def steps(region: Region) -> Iterator[Step]:
     yield from release(list(waiting))
 
 
-def _stored_nodes(region: Region) -> set[Node]:
+def _stored_nodes(region: Region, alone: bool) -> set[Node]:
     """Each use is named by its loop nest, and by the views through which that nest looks."""
     uses: dict[Var, set[Any]] = defaultdict(set)
     for var in region.results:
@@ -68,11 +75,12 @@ def _stored_nodes(region: Region) -> set[Node]:
         for var in free_variables(node):
             uses[var].add(_REPEATED)
         own = set().union(*(uses[out] for out in node.outs))
+        free = _is_free(node, _CHEAP_DEPTH) or (alone and _is_row(node))
         if (
             node.op not in LAZY
             or node.regions
             or node.outs[0].size == 1
-            or ((len(own) > 1 or _REPEATED in own) and not _is_free(node, _CHEAP_DEPTH))
+            or ((len(own) > 1 or _REPEATED in own) and not free)
         ):
             stored.add(node)
         own = {node} if node in stored else own
@@ -112,12 +120,25 @@ def _is_free(node: Node, depth: int) -> bool:
     return cheap and depth > 0 and all(_is_position(arg, depth - 1) for arg in node.args)
 
 
-def _is_counted(var: Var, depth: int = 2 * _CHEAP_DEPTH) -> bool:
+def _is_row(node: Node) -> bool:
+    """Whether it is a view of elements that lie side by side, wherever they start."""
+    if node.op != "view" or not node.attr or not all(map(repeated_scalar, node.args[1:])):
+        return False
+    last = node.attr[-1]
+    return last.stride == 1 and last.follows is not None and node.outs[0].shape[last.follows] > 1
+
+
+def _is_counted(index: Var) -> bool:
     """Whether it follows from constants and the counters of loops, so that all lanes share it."""
-    if var.node is None:
-        return var is var.region.counter
-    simple = depth > 0 and var.node.op in ("constant", "map", "view")
-    return simple and all(_is_counted(arg, depth - 1) for arg in var.node.args)
+    waiting, seen = [index], {index}
+    while waiting:
+        var = waiting.pop()
+        if var.node and var.node.op in ("constant", "iota", "map", "view"):
+            waiting += set(var.node.args) - seen
+            seen.update(var.node.args)
+        elif var is not var.region.counter:
+            return False
+    return True
 
 
 def _is_position(var: Var, depth: int) -> bool:

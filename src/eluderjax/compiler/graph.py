@@ -145,7 +145,7 @@ class Graph:
         """`name` is a key of `elementwise.FUNCTIONS`, or a tuple of one and its settings."""
         shape = np.broadcast_shapes(*(arg.shape for arg in args))
         name = name if isinstance(name, tuple) else (name,)
-        scalars = [scalar for arg in args if (scalar := _repeated_scalar(arg))]
+        scalars = [scalar for arg in args if (scalar := repeated_scalar(arg))]
         if shape and len(scalars) == len(args):
             return tuple(self.broadcast(out, shape) for out in self.maps(name, scalars, dtypes))
         spread = [self.broadcast(arg, shape) for arg in args]
@@ -167,7 +167,7 @@ class Graph:
         shape, axes = tuple(shape), tuple(axes)
         if shape == x.shape and axes == tuple(map(Axis, range(len(shape)))):
             return x
-        if (scalar := _repeated_scalar(x)) is not None:
+        if (scalar := repeated_scalar(x)) is not None:
             if not shape:
                 return scalar
             x, axes, starts = scalar, (), ()
@@ -253,7 +253,7 @@ def _structure(regions: Sequence[Region], names: dict[Var, int]) -> tuple:
     return tuple(parts)
 
 
-def _repeated_scalar(x: Var) -> Var | None:
+def repeated_scalar(x: Var) -> Var | None:
     """The scalar that fills x, if one does."""
     if not x.shape:
         return x
@@ -262,7 +262,7 @@ def _repeated_scalar(x: Var) -> Var | None:
 
 def known_integer(x: Var) -> int | None:
     """The one constant that fills x, if one does."""
-    scalar = _repeated_scalar(x)
+    scalar = repeated_scalar(x)
     if scalar and scalar.node and scalar.node.op == "constant":
         return int(np.frombuffer(scalar.node.attr, x.dtype)[0])
     return None

@@ -20,11 +20,12 @@ from eluderjax.compiler.scalar import (
     walk,
 )
 
+SLOW_OPERATIONS = ("div", "sqrt")  # these start early, so that their long waits overlap
 
-def tidy(routine: Routine) -> None:
+
+def prune(routine: Routine) -> None:
     _drop_overwritten(routine.body)
     _keep(routine.body, _needed(routine))
-    _delay(routine.body)
 
 
 def _drop_overwritten(block: Block) -> set[Buffer]:
@@ -84,7 +85,7 @@ def _keep(block: Block, needed: set[Statement]) -> None:
             _keep(inner, needed)
 
 
-def _delay(block: Block) -> None:
+def delay(block: Block) -> None:
     """Compute each value just before its first use, or the next loop, so fewer need registers."""
     waiting: dict[Statement, None] = {}
     loads: dict[Buffer, list[Value]] = defaultdict(list)
@@ -106,6 +107,8 @@ def _delay(block: Block) -> None:
             waiting[s] = None
             if s.op == "load":
                 loads[s.attr[0]].append(s)
+            elif s.op in SLOW_OPERATIONS:
+                emit([s])
             continue
         inside = list(walk([s]))
         emit(waiting if isinstance(s, For | While) else (x for t in inside for x in operands(t)))
@@ -114,7 +117,7 @@ def _delay(block: Block) -> None:
             emit(x for x in left if _may_overlap(x.attr[1], store.address))
         order.append(s)
         for inner in blocks_of(s):
-            _delay(inner)
+            delay(inner)
     block.statements = order + list(waiting)
 
 

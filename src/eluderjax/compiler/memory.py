@@ -10,7 +10,7 @@ import numpy as np
 from eluderjax.compiler import storage
 from eluderjax.compiler.instructions import Operand, Writer, constant, suffix, type_name, vector
 from eluderjax.compiler.lanes import Lanes
-from eluderjax.compiler.scalar import BOOL, I32, I64, Address, Block, Buffer, Routine, Value
+from eluderjax.compiler.scalar import BOOL, I32, I64, Address, Block, Buffer, Routine, Value, span
 
 # Where the lanes' addresses can take only so many values, each is tried with a whole vector.
 MOST_BLENDED_LOADS, MOST_BLENDED_STORES = 12, 32
@@ -293,7 +293,7 @@ class Memory:
 
     def _choices(self, buffer: Buffer, address: Address, most: int) -> _Choices | None:
         uniform, varying = self._parts(address)
-        (low, high), step = _bounds(varying), math.gcd(*(stride for _, stride in varying))
+        (low, high), step = span(varying), math.gcd(*(stride for _, stride in varying))
         if not uniform.terms:
             low = max(low, -(address.offset // step) * step)
             high = min(high, buffer.size - 1 - address.offset)
@@ -307,12 +307,7 @@ class Memory:
             yield self._writer.op("eq", choices.varying, k), Address(terms, offset + k)
 
 
-def _bounds(terms: Terms) -> tuple[int, int]:
-    ends = [sorted((stride * value.low, stride * value.high)) for value, stride in terms]
-    return sum(low for low, _ in ends), sum(high for _, high in ends)
-
-
 def _is_inside(buffer: Buffer, address: Address) -> bool:
     """Only the scheduler's own copies address the rows of a batch, and those are always right."""
-    low, high = _bounds(address.terms)
+    low, high = span(address.terms)
     return buffer.batched or 0 <= low + address.offset <= high + address.offset < buffer.size

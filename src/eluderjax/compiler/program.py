@@ -8,7 +8,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from eluderjax.compiler import cache, costs, llvm, loops, narrowing, target, unrolling
+from eluderjax.compiler import (
+    cache,
+    costs,
+    llvm,
+    loops,
+    merging,
+    narrowing,
+    reloading,
+    target,
+    unrolling,
+)
 from eluderjax.compiler.context import COMPILING
 from eluderjax.compiler.lanes import Lanes, analyse
 from eluderjax.compiler.scalar import Routine
@@ -61,12 +71,15 @@ class Program:
             others = (self._in_layout(layout) for layout in ("mixed", "within"))
             routine, lanes, _ = min((routine, lanes, cost), *others, key=lambda x: x[2].whole)
         unrolling.jam(routine.body, lanes.varying)
+        reloading.reload(routine.body)
         return routine
 
     def _in_layout(self, layout: str) -> tuple[Routine, Lanes, costs.Cost]:
         routine = schedule(self.graph, layout)
+        merging.merge(routine.body)
+        loops.prune(routine)
         narrowing.narrow(routine.body)
-        loops.tidy(routine)
+        loops.delay(routine.body)
         return routine, (lanes := analyse(routine)), costs.of_instance(routine, lanes)
 
     def module(self, processor: target.Target) -> llvm.Module:

@@ -8,7 +8,7 @@ routine means the same without them, and nothing here knows of a processor.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -108,6 +108,12 @@ class Address(NamedTuple):
 
     def __repr__(self) -> str:
         return " + ".join([*(f"{n}*{value}" for value, n in self.terms), str(self.offset)])
+
+
+def span(terms: Iterable[tuple[Value, int]]) -> tuple[int, int]:
+    """The least and the greatest sum of an address's terms."""
+    ends = [sorted((stride * value.low, stride * value.high)) for value, stride in terms]
+    return sum(low for low, _ in ends), sum(high for _, high in ends)
 
 
 @dataclass(eq=False, repr=False)

@@ -97,7 +97,7 @@ class _Scope:
         self._builder, self._region, self._lent = b, region, set(lent)
         self._homes = dict(zip(region.results, homes, strict=False))
         self._first_number = next(b.numbers)  # of the buffers that it makes itself
-        self._steps = list(fusion.steps(region))
+        self._steps = list(fusion.steps(region, b.block.alone))
         self._last_use: dict[Var, Node | None] = {}
         for node in (node for step in self._steps for node in step.nodes):
             self._last_use.update(dict.fromkeys((*node.args, *free_variables(node)), node))

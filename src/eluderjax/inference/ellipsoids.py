@@ -13,9 +13,10 @@ from eluderjax.errors import InputError
 from eluderjax.inference.delta import check_delta, log_inverse
 from eluderjax.inference.farthest import farthest
 from eluderjax.inference.gaussian import GaussianPosterior, GaussianState, Ridge
-from eluderjax.inference.shortlist import Shortlist, worth_listing
+from eluderjax.inference.lists import worth_listing
+from eluderjax.inference.shortlist import Shortlist
 from eluderjax.inference.tracking import REFRESH_ROUNDS, Tracked
-from eluderjax.lowerings import divide, log_product, matmul
+from eluderjax.lowerings import divide, log_product, matmul, times
 from eluderjax.piece import Piece
 from eluderjax.protocols import Observation, Offer, Problem
 
@@ -56,7 +57,7 @@ class EllipsoidState(NamedTuple):
         """The same set. If that saves time, it now follows only the highest upper bounds."""
         if self.actions is None or not worth_listing(self.actions):
             return self
-        return self._replace(tracked=None, shortlist=_fresh_shortlist(self))
+        return self._replace(tracked=None, shortlist=_afresh(Shortlist.blank(self.actions), self))
 
 
 class _Ellipsoid(Piece):
@@ -86,7 +87,7 @@ class _Ellipsoid(Piece):
             return state
         followed, lapsed = state.shortlist.follow(belief.factor, change, _radius(state))
         stale = lapsed | (count % REFRESH_ROUNDS == 0)
-        shortlist = jax.lax.cond(stale, lambda: _fresh_shortlist(state), lambda: followed)
+        shortlist = jax.lax.cond(stale, lambda: _afresh(followed, state), lambda: followed)
         return state._replace(shortlist=shortlist)
 
     def estimate(self, state: EllipsoidState) -> Array:
@@ -114,17 +115,16 @@ class _Ellipsoid(Piece):
 
 
 def _radius(state: EllipsoidState) -> Array:
-    terms = state.radius
-    log_det = 2 * log_product(divide(jnp.diag(state.belief.factor.root), state.first_pivots))
-    log_round = jnp.log((state.rounds + 1).astype(float))
-    square = terms.per_log_det * log_det + terms.per_log_round * log_round + terms.constant
-    return jnp.sqrt(jnp.maximum(square, 0)) + terms.per_norm * terms.norm_bound
+    terms, growths = state.radius, divide(jnp.diag(state.belief.factor.root), state.first_pivots)
+    square = times(2 * terms.per_log_det, lambda: log_product(growths))
+    square += times(terms.per_log_round, lambda: jnp.log((state.rounds + 1).astype(float)))
+    return jnp.sqrt(jnp.maximum(square + terms.constant, 0)) + terms.per_norm * terms.norm_bound
 
 
-def _fresh_shortlist(state: EllipsoidState) -> Shortlist:
+def _afresh(shortlist: Shortlist, state: EllipsoidState) -> Shortlist:
     assert state.actions is not None
     factor, noise_sd, _ = state.belief
-    return Shortlist.fresh(factor, state.actions, _radius(state), noise_sd, state.rounds)
+    return shortlist.afresh(factor, state.actions, _radius(state), noise_sd, state.rounds)
 
 
 class RidgeEllipsoid(_Ellipsoid):

@@ -15,28 +15,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax.factor import Change, Factor
+from eluderjax.inference.lists import MARGIN_EPSILONS, in_rows, refilled, rows_for
 from eluderjax.inference.podium import Podium
 from eluderjax.inference.tracking import REFRESH_ROUNDS, Tracked
-from eluderjax.lowerings import matmul
+from eluderjax.lowerings import entry, matmul, with_entry
 
-FEWEST_ACTIONS, MOST_FEATURES = 32, 2**13  # each instance holds its own copy of the features
-BLOCK = 5  # actions in a pass of the loop
 DRIFT = 1.5  # a generous guess at how far θ̂ moves between refreshes, over its typical move
 LEADER_PLAYS = 16  # a guess at how often the leader is played between refreshes
-MARGIN_EPSILONS = 64
-
-
-def worth_listing(actions: Array) -> bool:
-    return len(actions) >= FEWEST_ACTIONS and actions.size <= MOST_FEATURES
-
-
-def in_blocks(values: Array, fill: float = 0) -> Array:
-    padding = [(0, -len(values) % BLOCK)] + [(0, 0)] * (values.ndim - 1)
-    return jnp.pad(values, padding, constant_values=fill).reshape(-1, BLOCK, *values.shape[1:])
 
 
 class Shortlist(NamedTuple):
-    """Its arrays hold the listed actions first, in their order, as rows of `BLOCK`."""
+    """Its arrays hold the listed actions first, in their order, as rows."""
 
     ids: Array
     features: Array
@@ -49,8 +38,13 @@ class Shortlist(NamedTuple):
     leader: Array  # [] int32: the action with the highest bound, or −1 for a tie or a NaN
 
     @classmethod
-    def fresh(
-        cls, factor: Factor, actions: Array, radius: Array, noise_sd: Array, count: Array
+    def blank(cls, actions: Array) -> "Shortlist":
+        zero, zeros, none = jnp.zeros(()), in_rows(jnp.zeros(len(actions))), jnp.int32(-1)
+        lists = zeros.astype(jnp.int32), in_rows(jnp.zeros_like(actions)), Tracked(*[zeros] * 3)
+        return cls(*lists, jnp.uint32(0), jnp.zeros_like(actions[0]), zero, zero, zero, none)
+
+    def afresh(
+        self, factor: Factor, actions: Array, radius: Array, noise_sd: Array, count: Array
     ) -> "Shortlist":
         whole, (size, dim) = Tracked.fresh(factor, actions), actions.shape
         means, variances = whole.means, whole.variances
@@ -62,14 +56,18 @@ class Shortlist(NamedTuple):
         before, order = jnp.cumsum(left_out, dtype=jnp.int32), jnp.arange(size, dtype=jnp.int32)
         listed = size - before[-1]
         places = jnp.where(left_out, listed + before - 1, order - before)
-        ids = jnp.zeros_like(order).at[places].set(order, mode="clip")
+        ids, blocks = (
+            in_rows(jnp.zeros_like(order).at[places].set(order, mode="clip"), -1),
+            rows_for(listed),
+        )
         podium = Podium.empty().after(means + radius * jnp.sqrt(variances), order, unroll=False)
-        features, *parts = (jnp.take(x, ids, axis=0, mode="clip") for x in (actions, *whole))
-        return cls(
-            ids=in_blocks(ids),
-            features=in_blocks(features),
-            tracked=Tracked(in_blocks(parts[0], -jnp.inf), *map(in_blocks, parts[1:])),
-            blocks=(listed + BLOCK - 1).astype(jnp.uint32) // BLOCK,
+        lists, fills = (self.features, *self.tracked), (0, -jnp.inf, 0, 0)
+        features, *tracked = refilled(lists, ids, blocks, (actions, *whole), fills)
+        return Shortlist(
+            ids=ids,
+            features=features,
+            tracked=Tracked(*tracked),
+            blocks=blocks,
             shift=jnp.zeros(dim, means.dtype),
             reach=reach,
             ceiling=jnp.max(jnp.where(left_out, hopes, -jnp.inf)),
@@ -83,11 +81,15 @@ class Shortlist(NamedTuple):
 
         def follow_row(carry: tuple) -> tuple:
             row, means, margins, podium, fallen = carry
-            part = Tracked(means[row], floors[row], margins[row])
-            part = part.moved(self.features[row], direction, change.surprise)
-            podium = podium.after(part.means + radius * jnp.sqrt(part.variances), self.ids[row])
-            means = means.at[row].set(part.means, mode="clip")
-            margins = margins.at[row].set(part.margins, mode="clip")
+            ids, features, *own = (
+                entry(x, row) for x in (self.ids, self.features, means, floors, margins)
+            )
+            part = Tracked(*own).moved(features, direction, change.surprise)
+            means, margins = (
+                with_entry(means, part.means, row),
+                with_entry(margins, part.margins, row),
+            )
+            podium = podium.after(part.means + radius * jnp.sqrt(part.variances), ids)
             return row + 1, means, margins, podium, fallen | jnp.any(part.margins < 0)
 
         start = jnp.uint32(0), means, margins, Podium.empty(), False
