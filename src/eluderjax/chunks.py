@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from eluderjax.compiler.context import COMPILING
+
 CHUNK_ENTRIES = 2**16
 UNROLLED_ROWS = 16  # with 8, XLA leaves the loop unvectorised
 
@@ -24,6 +26,8 @@ def in_chunks(function: Callable[[Array], Array], rows: Array, entries_per_row: 
 
 def sum_over_rows(function: Callable[..., Array], matrix: Array, *vectors: Array) -> Array:
     """Σ_i function(matrix[i], *(vector[i] for each vector)), which is shaped like a row."""
+    if COMPILING.value:  # the compiler stores no terms
+        return jax.vmap(function)(matrix, *vectors).sum(0)
 
     def add(total: Array, inputs: tuple) -> tuple[Array, None]:
         return total + function(*inputs), None

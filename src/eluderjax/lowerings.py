@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from eluderjax.branch import either
 from eluderjax.compiler.context import COMPILING
 
 SHORT_SUM = 64  # XLA's `cumsum` is slower than a triangular matrix product up to this length
@@ -51,6 +52,17 @@ def times(factor: Array, compute: Callable[[], Array]) -> Array:
     if COMPILING.value:
         return jax.lax.cond(factor == 0, lambda: factor, lambda: factor * compute())
     return factor * compute()
+
+
+def lazily(condition: Array, new: Any, old: Any) -> Any:
+    """`branch.either`, as a branch into which the compiler moves the work of each side."""
+    if not COMPILING.value:
+        return either(condition, new, old)
+    (leaves, structure), olds = jax.tree.flatten(new), jax.tree.leaves(old)
+    changed = {i: leaf for i, leaf in enumerate(leaves) if leaf is not olds[i]}
+    kept = {i: jnp.asarray(olds[i], jnp.result_type(leaf)) for i, leaf in changed.items()}
+    chosen = jax.lax.cond(condition, lambda: changed, lambda: kept)
+    return jax.tree.unflatten(structure, (chosen.get(i, leaf) for i, leaf in enumerate(leaves)))
 
 
 def in_pairs(element: Callable[[Array, Array], Array], shape: tuple[int, ...]) -> Array:
@@ -102,11 +114,11 @@ def change_at(index: Any, function: Callable[..., tuple], *vectors: Array) -> tu
 
 
 def loose_max(values: Array) -> Array:
-    """The largest of a vector. A NaN may be the result, or may be passed over."""
+    """The largest along the first axis. A NaN may be the result, or may be passed over."""
     if COMPILING.value:
         lowest = np.array(-np.inf, values.dtype)
         return jax.lax.reduce(values, lowest, lambda a, b: jnp.where(a < b, b, a), (0,))
-    return jnp.max(values)
+    return jnp.max(values, 0)
 
 
 def lone_index(test: Callable[..., Array], *vectors: Array) -> tuple[Array, Array]:

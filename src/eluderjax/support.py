@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from eluderjax.compiler.context import COMPILING
-from eluderjax.lowerings import entry, matmul, with_entry
+from eluderjax.lowerings import entry, loose_max, matmul, with_entry
 
 WORD = 32  # bits
 
@@ -135,10 +135,22 @@ def highest_product(matrix: Array, rows: Support, columns: Support, stack: Array
     if not COMPILING.value:
         return jnp.maximum(jnp.einsum("im,kmy->kiy", matrix, stack, precision="highest").max(1), 0)
 
-    def of_slice(part: Array) -> Array:
+    def by_rows(part: Array, _: Array) -> Array:
         def raised(best: Array, row: Array) -> Array:
-            return jnp.maximum(best, columns.dot(entry(matrix, row), lambda x: x, part.T))
+            own = columns.dot(entry(matrix, row), lambda x: x, part.T)
+            return jnp.where(own < best, best, own)
 
         return rows.fold(raised, jnp.zeros_like(part[0]))
 
-    return jax.lax.map(of_slice, stack)
+    def by_results(part: Array, nonzero: Array) -> Array:
+        def highest(weights: Array) -> Array:
+            return jnp.maximum(loose_max(columns.dot(weights, lambda x: x, matrix)), 0)
+
+        return Support.of(nonzero).map(highest, 0, part.T)
+
+    def with_each(function: Callable[[Array, Array], Array]) -> Callable[[], Array]:
+        return lambda: jax.lax.map(lambda pair: function(*pair), (stack, nonzero))
+
+    nonzero = jnp.any(stack != 0, 1)
+    sparse = jnp.mean(nonzero) < rows.count / len(matrix)
+    return jax.lax.cond(sparse, with_each(by_results), with_each(by_rows))

@@ -10,6 +10,7 @@ from jax import Array
 from eluderjax import checks
 from eluderjax.agents.index import Indexed, Turn
 from eluderjax.agents.rule import OnFit
+from eluderjax.lowerings import lazily
 from eluderjax.protocols import Fit, Problem
 
 MOST_ROUNDS = 2**23  # float32 counts them exactly
@@ -47,4 +48,4 @@ class ExploreThenCommit(OnFit, Indexed):
         count = jnp.sum(allowed)
         steps = turn.round + jnp.floor(turn.spot * count)
         due = jnp.cumsum(allowed) == 1 + steps - count * jnp.floor((steps + 0.5) / count)
-        return jnp.where(turn.round <= turn.settings, due.astype(float), law.means)
+        return lazily(turn.round <= turn.settings, due.astype(float), law.means)

@@ -10,8 +10,8 @@ from jax import Array
 
 from eluderjax import random
 from eluderjax.agents.rule import Rule
-from eluderjax.branch import either
 from eluderjax.inference.marginals import marginals
+from eluderjax.lowerings import lazily
 from eluderjax.protocols import Observation, Offer, Problem
 
 
@@ -76,5 +76,5 @@ class Indexed(Rule):
     def update(self, state: Any, observation: Observation, key: Array) -> Any:
         after, last = super().update(state, observation, key), self.learning_rounds(state.settings)
         if last is not None:
-            after = either(state.rounds < last, after, state)
+            after = lazily(state.rounds < last, after, state)
         return after._replace(rounds=state.rounds + 1)  # type: ignore[call-arg]

@@ -14,7 +14,7 @@ from eluderjax.errors import InputError
 from eluderjax.inference.channel import channel
 from eluderjax.inference.contest import LEAST_CHANCE, Contest
 from eluderjax.inference.marginals import FIRST_DRAW, Scenarios, is_exactly, marginals, scenarios
-from eluderjax.lowerings import matmul
+from eluderjax.lowerings import loose_max, matmul
 from eluderjax.piece import static
 from eluderjax.protocols import Offer, Posterior, Problem
 from eluderjax.support import Support, sum_over_groups
@@ -74,7 +74,8 @@ class IDS(_Informed):
         state = super().init(problem, key)
         if is_exactly(state.estimator, inference.FinitePosterior):
             misfits = state.belief.misfits
-            return state._replace(channel=channel(misfits.columns, misfits.noise, self.points))
+            laws = channel(misfits.columns, misfits.noise, self.points, by_function=True)
+            return state._replace(channel=laws)
         if not _on_arms(state):
             raise InputError(
                 "IDS needs a finite class, or Bernoulli or Gaussian independent arms. "
@@ -136,6 +137,8 @@ class VarianceIDS(_Informed):
         else:
             law = _scenarios(state, offer, key, self.samples)
             rows, centre, shift = law.values.T, law.means, lambda total: total
+            if not law.uneven:  # every row is read, so they are laid out once
+                rows, centre = rows - centre[None], jnp.zeros(())
 
         def variance(chance: Array, total: Array) -> Array:
             shifts = shift(total)
@@ -163,8 +166,8 @@ def _scenarios(state: InformedState, offer: Offer, key: Array, samples: int) -> 
 def _by_best(law: Scenarios, mask: Array) -> tuple[Array, Array]:
     """The expected regrets [n], and the first row that is best in each scenario [m]."""
     values = jnp.where(mask[:, None], law.values, -jnp.inf)
-    top, rows = values.max(0, keepdims=True), jnp.arange(len(mask), dtype=float)[:, None]
-    best = jnp.where(values == top, rows, len(mask) - 1).min(0).astype(jnp.int32)
+    top, rows = loose_max(values)[None], jnp.arange(len(mask), dtype=float)[:, None]
+    best = -loose_max(jnp.where(values == top, -rows, 1.0 - len(mask))).astype(jnp.int32)
     weights, support = law.support()
     return support.dot(weights, jnp.subtract, top, law.values), best
 

@@ -46,7 +46,7 @@ class Optimist(Rule):
             return state._replace(belief=state.belief.shortlisted())
         plain = type(state.estimator) is inference.LeastSquares
         if plain and isinstance(members := state.belief.solver, FiniteSet):
-            return MaximaState(*state, Maxima.unknown(len(members.misfits.columns)))
+            return MaximaState(*state, Maxima.of_nothing(*members.misfits.table.shape))
         return state
 
     def _widths(self, state: Any, offer: Offer) -> Array | None:
@@ -56,7 +56,8 @@ class Optimist(Rule):
     def act(self, state: Any, offer: Offer, key: Array) -> tuple[Array, Any]:
         if isinstance(state, MaximaState):
             members = state.belief.solver
-            maxima = state.maxima.of(members, state.estimator.squared_radius(state.belief))
+            inside = members.distances <= state.estimator.squared_radius(state.belief)
+            maxima = state.maxima.of(members.misfits, inside)
             scores = offer.pick(maxima.values) + 0 * members.misfits.least
             return random.argmax(key, scores, offer.mask), state._replace(maxima=maxima)
         among_all = super().act

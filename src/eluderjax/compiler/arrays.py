@@ -10,12 +10,13 @@ import numpy as np
 from eluderjax.compiler import costs
 from eluderjax.compiler.builder import SHORTEST_WIDE, Builder, address_of, divide
 from eluderjax.compiler.scalar import Block, Buffer, Index, Value
+from eluderjax.compiler.storage import MOST_IN_REGISTERS
 
 UNROLLED_COST = 400  # scalar operations that one nest may write out
 UNROLLED_LENGTH = 32  # a longer axis is always a loop
 MASKED_ALLOWANCE = 32  # a nest under a constant mask may cost this much more: most of it folds away
 LEAST_REUSE = 4  # reads of each element that pay for a transposed copy
-ALIASED_ROW, ROW_PADDING = 256, 16  # rows of such a length would all meet in one set of a cache
+ROW_PADDING = 16  # after a row whose length is a multiple of `costs.ALIASED_ROW`
 
 Position = tuple[Index, ...]
 
@@ -64,18 +65,18 @@ class Stored(Array):
     def __init__(self, b: Builder, buffer: Buffer, shape: tuple[int, ...]) -> None:
         super().__init__(shape, buffer.dtype)
         self.buffer, self.reads, self.constant = buffer, {buffer: self}, buffer.table is not None
-        self._builder, self._since, self._known = b, b.block, dict(b.contents(buffer))
+        self._builder, self._since, self.known = b, b.block, dict(b.contents(buffer))
         self._transposes: dict[int, Stored] = {}
 
     def at(self, position: Position) -> Value:
         if (counter := self._builder.block.wide) is not None:
             moving = [k for k, i in enumerate(position) if (counter, 1) in address_of(i).terms]
             apart = len(moving) == 1 and math.prod(self.shape[moving[0] + 1 :]) > 1
-            if apart and (copy := self._with_last(k := moving[0])):
+            if apart and (copy := self._with_last(k := moving[0], position)):
                 return copy.at((*position[:k], *position[k + 1 :], position[k]))
         return self.element(flat(position, self.shape))
 
-    def _with_last(self, axis: int) -> "Stored | None":
+    def _with_last(self, axis: int, position: Position) -> "Stored | None":
         """A copy with this axis last, for a wide loop, if it would be read often enough."""
         b, copy = self._builder, self._transposes.get(axis)
         if copy and b.is_open(copy._since):
@@ -85,14 +86,15 @@ class Stored(Array):
             block, reads = block.parent, reads * block.passes
             homes += [(reads, block)] * (block.wide is None)
         reads, block = max(homes, key=lambda home: home[0], default=(0, block))
-        if reads < LEAST_REUSE * self.size:
+        looped = (n for i, n in zip(position, self.shape, strict=True) if not isinstance(i, int))
+        if reads < LEAST_REUSE * math.prod(looped):
             return None
 
         def element(at: Position) -> Value:
             return self.element(flat((*at[:axis], at[-1], *at[axis:-1]), self.shape))
 
         others, length = (*self.shape[:axis], *self.shape[axis + 1 :]), self.shape[axis]
-        padded = (*others, length + ROW_PADDING * (length % ALIASED_ROW == 0))
+        padded = (*others, length + ROW_PADDING * (length % costs.ALIASED_ROW == 0))
         with b.inside(block):
             buffer = b.buffer(math.prod(padded), self.dtype)
             for_each(
@@ -102,8 +104,8 @@ class Stored(Array):
         return self._transposes[axis]
 
     def element(self, index: Index) -> Value:
-        if isinstance(index, int) and index in self._known:
-            return self._known[index]
+        if isinstance(index, int) and index in self.known:
+            return self.known[index]
         return self._builder.read(self.buffer, index, self, self._since)
 
 
@@ -227,7 +229,10 @@ def fill(b: Builder, buffers: Sequence[Buffer], arrays: Sequence[Array]) -> None
             if not (held and held.element(index) is value):
                 b.store(buffer, index, value)
 
-    for_each(b, shape, unrolled_axes(shape, arrays), write)
+    is_copy = arrays[0].size > MOST_IN_REGISTERS and all(
+        isinstance(array, Stored) and not (array.known or array.constant) for array in arrays
+    )
+    for_each(b, shape, 0 if is_copy else unrolled_axes(shape, arrays), write)
 
 
 def store(b: Builder, arrays: Sequence[Array]) -> list[Array]:

@@ -26,6 +26,7 @@ from eluderjax.compiler.scalar import (
 
 LANES = 8
 GATHER = 12  # a load or a store whose lanes are not side by side
+ALIASED_ROW = 256  # elements so far apart all meet in one set of a cache
 LOOP = 2  # a pass of a loop, beside its body
 TURN = 10  # giving one instance its turn alone
 LATEST_LANE = 2  # a vector's passes of a loop that each lane ends for itself, over a lane's
@@ -57,7 +58,8 @@ def alone(block: Block, moving: set[Value | Buffer] | None = None) -> float:
                 return math.inf
         elif buffer in moving or not moving.isdisjoint(operands(s)):
             moving.add(s if isinstance(s, Value) else s.buffer)
-        total += GATHER if terms and terms != [(block.wide, 1)] else 1
+        aliased = any(stride % ALIASED_ROW == 0 for _, stride in terms)
+        total += GATHER * (1 + aliased) if terms and terms != [(block.wide, 1)] else 1
     return total
 
 

@@ -22,6 +22,7 @@ from eluderjax.compiler.scalar import (
     Value,
     blocks_of,
 )
+from eluderjax.compiler.storage import MOST_ON_STACK
 
 # The shortest axis along which instances give up their lanes.
 LAYOUTS = {"across": math.inf, "mixed": 128, "within": 0}
@@ -108,10 +109,16 @@ class _Scope:
         for step in self._steps:
             for node in step.nodes:
                 self._visit(node)
-                if any(self._live[out].depth > DEEPEST for out in node.outs if out in self._live):
-                    self._store([*step.stored, *node.outs])
+                for out in node.outs:
+                    if out in self._live and self._live[out].depth > DEEPEST:
+                        self._cut_chains(out.shape)
             self._store(step.stored)
         return [self._live[var] for var in self._region.results]
+
+    def _cut_chains(self, shape: tuple[int, ...]) -> None:
+        """Store the computed arrays of a shape in one nest, since they may share their terms."""
+        alike = ((var, array) for var, array in self._live.items() if var.shape == shape)
+        self._store([var for var, array in alike if array.depth > 1 and not array.constant])
 
     def _visit(self, node: Node) -> None:
         args = [self._live[var] for var in node.args]
@@ -245,7 +252,9 @@ class _Scope:
         else:
             for i in b.count(0, b.integer(node.attr)):
                 arrays.assign(b, carried, enter(body, Single(b.integer(i))))
-        return self._results(node, carried)
+        # However a copy is then read, the loop can keep a small array in vector registers.
+        small = lambda x: b.block.alone and 1 < x.size <= MOST_ON_STACK  # noqa: E731
+        return [arrays.store(b, [x])[0] if small(x) else x for x in self._results(node, carried)]
 
     def _is_main(self, loop: Node) -> bool:
         """Whether it is the outermost loop that has the most work in a pass."""

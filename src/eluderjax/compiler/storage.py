@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from eluderjax.compiler.scalar import Block, Buffer, If, Routine, access, blocks_of
+from eluderjax.compiler.scalar import Block, Buffer, If, Routine, Value, access, blocks_of
 
 MOST_IN_REGISTERS, MOST_ON_STACK = 16, 64  # elements of one buffer
 ALIGNMENT = 64  # bytes
@@ -20,7 +20,12 @@ class Storage(NamedTuple):
 def plan(routine: Routine, element_bytes: Callable[[Buffer], int]) -> Storage:
     spans, indexed = _lifetimes(routine)
     registers = [b for b in spans if b.size <= MOST_IN_REGISTERS and b not in indexed]
-    stack = [b for b in indexed if b.size <= MOST_ON_STACK and _is_plain(b)]
+    stack = [
+        buffer
+        for buffer, terms in indexed.items()
+        if buffer.size <= MOST_ON_STACK and buffer.block.alone and buffer.block.wide is None
+        if all(x.block.wide is x for x in terms)
+    ]
     offsets, size = {}, 0
     held: list[tuple[int, int, int]] = []  # the first byte, the end, and the last use
     for buffer in sorted(spans.keys() - {*registers, *stack}, key=lambda b: (spans[b], b.number)):
@@ -36,14 +41,10 @@ def plan(routine: Routine, element_bytes: Callable[[Buffer], int]) -> Storage:
     return Storage(registers, sorted(stack, key=lambda b: b.number), offsets, size)
 
 
-def _is_plain(buffer: Buffer) -> bool:
-    return buffer.block.alone and buffer.block.wide is None
-
-
-def _lifetimes(routine: Routine) -> tuple[dict[Buffer, tuple[int, int]], set[Buffer]]:
-    """When each scratch buffer is first and last used, and those with a computed address."""
+def _lifetimes(routine: Routine) -> tuple[dict[Buffer, tuple[int, int]], dict[Buffer, set[Value]]]:
+    """When each scratch buffer is first and last used, and the terms of any computed addresses."""
     spans: dict[Buffer, tuple[int, int]] = {}
-    indexed: set[Buffer] = set()
+    indexed: dict[Buffer, set[Value]] = {}
     clock = itertools.count()
 
     def use(buffer: Buffer, time: int) -> None:
@@ -57,7 +58,8 @@ def _lifetimes(routine: Routine) -> tuple[dict[Buffer, tuple[int, int]], set[Buf
             if touched := access(statement):
                 if touched[0].argument is None and touched[0].table is None:
                     used[touched[0]] = use(touched[0], now)  # type: ignore[func-returns-value]
-                    indexed.update(touched[:1] if touched[1].terms else ())
+                    for term, _ in touched[1].terms:
+                        indexed.setdefault(touched[0], set()).add(term)
                 continue
             inside = [buffer for inner in blocks_of(statement) for buffer in visit(inner)]
             used.update(dict.fromkeys(inside))

@@ -30,7 +30,8 @@ from eluderjax.compiler.scalar import (
 
 FEWEST_STATEMENTS, MOST_STATEMENTS = 3, 800  # in a pass, and in all that run side by side
 MOST_PASSES, SHORT_LOOP = 5, 32
-MOST_NESTED, MOST_SUMS = 400, 10  # statements and running sums of outer passes side by side
+MOST_NESTED, MOST_SUMS = 400, 8  # statements and running sums of outer passes side by side
+ENOUGH_SUMS = 4  # in one pass, to keep a processor busy
 WIDE_REGISTERS = 4  # that a wide loop is likely to take for each sum
 INDIRECT_COST = 30  # statements that a load or a store at a varying index may turn into
 
@@ -138,7 +139,8 @@ def _jammed(loop: For, block: Block, varying: Container[object]) -> list[Stateme
     addresses = [address for _, address in filter(None, map(access, body))]
     indirect = sum(any(x in varying for x, _ in address.terms) for address in addresses)
     most = min(MOST_STATEMENTS // (len(body) + INDIRECT_COST * indirect), MOST_PASSES)
-    worthwhile = len(body) - len(_late(loop)) >= FEWEST_STATEMENTS
+    sums = {s.buffer for s in body if isinstance(s, Store) and not s.address.terms}
+    worthwhile = len(body) - len(_late(loop)) >= FEWEST_STATEMENTS and len(sums) < ENOUGH_SUMS
     return _unrolled(loop, block, most) if worthwhile else [loop]
 
 

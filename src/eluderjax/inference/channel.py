@@ -14,11 +14,12 @@ MARGIN = 4.0  # standard deviations beyond an action's values
 SHARPEST = 1e-3  # of the outcomes' spacing: a narrower noise is rounded away
 
 
-def channel(columns: Array, noise: Any, points: int) -> Array:
+def channel(columns: Array, noise: Any, points: int, *, by_function: bool = False) -> Array:
     """P(outcome | function, action), [K, F, outcomes], from the table's columns [K, F].
 
     Gaussian rewards are put on `points` even levels for each action. That is quadrature while they
     are no more than σ apart, and rounding beyond. Without noise, an outcome is a value's rank.
+    In memory an action's laws lie together or, with `by_function`, a function's.
     """
     if isinstance(noise, classes.PoissonNoise):
         raise InputError("it looks one reward ahead, which it cannot do under Poisson noise.")
@@ -34,9 +35,13 @@ def channel(columns: Array, noise: Any, points: int) -> Array:
     low = values.min(1, keepdims=True) - MARGIN * noise.sd
     span = values.max(1, keepdims=True) + MARGIN * noise.sd - low
     spacing = jnp.where(span > 0, span, 1) / (points - 1)
-    sd = jnp.maximum(noise.sd / spacing, SHARPEST)[None]
-    gaps = ((values - low) / spacing).T[:, :, None] - jnp.arange(points, dtype=float)[None, None]
-    return jax.nn.softmax(-((gaps / sd) ** 2) / 2).swapaxes(0, 1)  # each function's lies together
+    places, sd = (values - low) / spacing, jnp.maximum(noise.sd / spacing, SHARPEST)
+
+    def laws(places: Array, sd: Array) -> Array:
+        gaps = places[:, :, None] - jnp.arange(points, dtype=float)[None, None]
+        return jax.nn.softmax(-((gaps / sd[:, :, None]) ** 2) / 2)
+
+    return laws(places.T, sd.T).swapaxes(0, 1) if by_function else laws(places, sd)
 
 
 def _ranks(values: Array) -> Array:

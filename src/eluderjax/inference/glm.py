@@ -51,12 +51,17 @@ class GLMState(NamedTuple):
         else:
             observation = observation._replace(reward=reward)
             data = self.data.add(observation)
-            last = newton.Mode(self.theta, self.factor, jnp.array(False))
-            theta, factor, converged = newton.find_mode(
-                self.likelihood, self.prior, data, last, steps, observation
-            )
+            theta, factor, converged = self._refit(self.theta, data, observation, steps)
             state = self._replace(theta=theta, factor=factor, data=data)
         return state._replace(unconverged=self.unconverged + (~converged).astype(jnp.int32))
+
+    def _refit(self, theta: Array, data: Data, newest: Observation, steps: int) -> newton.Mode:
+        if self.likelihood.quadratic:  # the curvature does not depend on θ, so an update is exact
+            scale = 1 / jnp.sqrt(self.likelihood.noise.dispersion)
+            factor, _ = self.factor.absorb(scale * newest.features, scale * newest.reward)
+            return newton.Mode(factor.mean(), factor, jnp.array(True))
+        last = newton.Mode(theta, self.factor, jnp.array(False))
+        return newton.find_mode(self.likelihood, self.prior, data, last, steps, newest)
 
     def mode(self) -> Array:
         return self.factor.mean() if self.theta is None else self.theta

@@ -21,6 +21,10 @@ class Likelihood(Piece):
     def logistic(self) -> bool:
         return self.link == "logistic" and isinstance(self.noise, classes.BernoulliNoise)
 
+    @property
+    def quadratic(self) -> bool:
+        return self.link == "identity" and isinstance(self.noise, classes.GaussianNoise)
+
     def loss(self, eta: Array, y: Array) -> Array:
         link = links.resolve(self.link)
         if isinstance(self.noise, classes.BernoulliNoise):

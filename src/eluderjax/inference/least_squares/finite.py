@@ -9,9 +9,11 @@ from jax import Array
 from eluderjax import classes, random
 from eluderjax.branch import rarely
 from eluderjax.chunks import max_over_rows, sum_over_rows
+from eluderjax.compiler.context import COMPILING
 from eluderjax.inference.data import Counts
 from eluderjax.inference.finite import Misfits
 from eluderjax.protocols import Observation, Offer
+from eluderjax.support import Support
 
 
 class FiniteSet(NamedTuple):
@@ -76,6 +78,9 @@ class FiniteSet(NamedTuple):
 
 def _distances(misfits: Misfits, fit: Array) -> Array:
     own, plays = misfits.table[fit], misfits.counts.weights
+    if COMPILING.value:  # the fit changes most often while few actions have been played
+        squares = lambda table, own: (table - own) ** 2  # noqa: E731
+        return Support.of(plays > 0).dot(plays, squares, misfits.columns.T, own[None])
     return sum_over_rows(
         lambda column, own, plays: plays * (column - own) ** 2, misfits.columns, own, plays
     )

@@ -1,41 +1,44 @@
 """The upper bounds of a finite class's least-squares set, sought again only when they may change.
 
-While the fit stays, the set only shrinks. So an action's bound stands until the function that
-attains it leaves. The compiler gains from the short loop over those actions, and XLA would lose.
+An action's bound stands until the function that attains it leaves the set, or another enters. The
+compiler gains from the short loops over those, and XLA would lose.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from eluderjax.inference.least_squares.finite import FiniteSet
+from eluderjax.inference.finite import Misfits
+from eluderjax.lowerings import entry, with_entry
 from eluderjax.support import Support
 
 
 class Maxima(NamedTuple):
-    fit: Array  # [] int32: the centre of the set that they were sought in
+    members: Array  # [F] bool: the set that they were sought in
     holders: Array  # [K] int32: the function that attains each bound
     values: Array  # [K]
 
     @classmethod
-    def unknown(cls, actions: int) -> "Maxima":
-        return cls(jnp.int32(-1), jnp.zeros(actions, jnp.int32), jnp.zeros(actions))
+    def of_nothing(cls, functions: int, actions: int) -> "Maxima":
+        holders = jnp.zeros(actions, jnp.int32)
+        return cls(jnp.zeros(functions, bool), holders, jnp.full(actions, -jnp.inf))
 
-    def of(self, members: FiniteSet, beta: Array) -> "Maxima":
-        """The bounds of a set that has had at most one observation since these were found."""
-        misfits, distances = members.misfits, members.distances
-        afresh = (members.fit != self.fit) | misfits.due  # a recount may shorten a distance
-        stale = afresh | (jnp.take(distances, self.holders, mode="clip") > beta)
+    def of(self, misfits: Misfits, members: Array) -> "Maxima":
+        def enter(found: tuple, function: Array) -> tuple:
+            higher = (row := entry(misfits.table, function)) > found[1]
+            return jnp.where(higher, function, found[0]), jnp.where(higher, row, found[1])
 
         def seek(found: tuple, action: Array) -> tuple:
-            column = misfits.column(action)
-            holder = jnp.argmax(jnp.where(distances <= beta, column, -jnp.inf)).astype(jnp.int32)
-            return found[0].at[action].set(holder), found[1].at[action].set(column[holder])
+            column = jnp.where(members, entry(misfits.columns, action), -jnp.inf)
+            holder = jnp.argmax(column).astype(jnp.int32)
+            value = entry(entry(misfits.columns, action), holder)
+            return with_entry(found[0], holder, action), with_entry(found[1], value, action)
 
-        found = self.holders, self.values
-        found = jax.lax.cond(
-            jnp.any(stale), lambda: Support.of(stale).fold(seek, found), lambda: found
-        )
-        return Maxima(members.fit, *found)
+        def after(step: Callable, due: Array, found: tuple) -> tuple:
+            return jax.lax.cond(due.any(), lambda: Support.of(due).fold(step, found), lambda: found)
+
+        found = after(enter, members & ~self.members, self[1:])
+        return Maxima(members, *after(seek, ~jnp.take(members, found[0], mode="clip"), found))
