@@ -112,6 +112,7 @@ class Factor(NamedTuple):
 
         zero = jnp.zeros_like(row[0])
         start = tuple(self), row, zero, _length(zero)
+        gains: Array
         (parts, rest, _, after), gains = jax.lax.scan(rotate, start, j[:dim])
         return parts, gains, after[0], rest[dim]
 

@@ -114,6 +114,7 @@ def sum_over_groups(
         return lasts.at[group].set(jnp.where(weight != 0, index, before), mode="clip"), before
 
     members = jnp.arange(len(groups), dtype=jnp.int32), groups.astype(jnp.uint32), weights
+    earlier: Array
     lasts, earlier = jax.lax.scan(link, jnp.full(count, -1, jnp.int32), members)
 
     def add_member(carry: tuple) -> tuple:

@@ -46,7 +46,8 @@ class Optimist(Rule):
             return state._replace(belief=state.belief.shortlisted())
         plain = type(state.estimator) is inference.LeastSquares
         if plain and isinstance(members := state.belief.solver, FiniteSet):
-            return MaximaState(*state, Maxima.of_nothing(*members.misfits.table.shape))
+            maxima = Maxima.of_nothing(*members.misfits.table.shape)
+            return MaximaState(state.estimator, state.belief, state.function_class, maxima)
         return state
 
     def _widths(self, state: Any, offer: Offer) -> Array | None:

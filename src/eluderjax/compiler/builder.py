@@ -26,7 +26,7 @@ from eluderjax.compiler.scalar import (
     While,
 )
 
-BRANCH_CHANCE, WHILE_PASSES = 1 / 16, 4  # guesses, for the costs of layouts
+BRANCH_CHANCE, WHILE_PASSES = 1 / 32, 32  # guesses, for the costs of layouts
 SHORTEST_WIDE = 8  # passes of a wide loop
 
 _COMMUTATIVE = frozenset(("add", "mul", "and", "or", "xor", "eq", "ne"))

@@ -1,7 +1,8 @@
 """Estimates of a routine's time, by which layouts and wide axes are chosen.
 
 The unit is one instruction. They assume one typical processor, so that every machine makes the
-same choices, and adds a long sum's terms in the same order.
+same choices, and adds a long sum's terms in the same order. The constants are those that chose best
+among the timed layouts of some sixty built-in agents and problems.
 """
 
 import math
@@ -25,13 +26,13 @@ from eluderjax.compiler.scalar import (
 )
 
 LANES = 8
-GATHER = 12  # a load or a store whose lanes are not side by side
+GATHER = 32  # a load or a store whose lanes are not side by side
 ALIASED_ROW = 256  # elements so far apart all meet in one set of a cache
 LOOP = 2  # a pass of a loop, beside its body
 TURN = 10  # giving one instance its turn alone
-LATEST_LANE = 2  # a vector's passes of a loop that each lane ends for itself, over a lane's
-# What a load or a store of a whole vector costs, while all that a pass touches fits so many bytes.
-CACHES = ((2**15, 1), (2**19, 2), (2**23, 6), (math.inf, 12))
+# How much more often a vector runs a loop's pass, or a branch, on which its lanes may differ.
+LATEST_LANE, ANY_LANE = 2, 1.25
+CACHE_BYTES, BEYOND_CACHE = 2**19, 3  # what a vector's load costs if a pass touches more
 
 
 class Cost(NamedTuple):
@@ -77,7 +78,7 @@ def of_instance(routine: Routine, lanes: Lanes) -> Cost:
             apart = terms != [(block.wide, 1)] or (interleaved and buffer not in lanes.separate)
             return 1 if not terms else GATHER if apart else slowness
         if terms or buffer in lanes.separate:
-            return GATHER + slowness
+            return GATHER * slowness
         return slowness if address.terms and buffer in varying else 1
 
     def of(block: Block) -> tuple[float, float]:
@@ -93,7 +94,7 @@ def of_instance(routine: Routine, lanes: Lanes) -> Cost:
                     needed = passes = LANES if s in lanes.varying else 1
                     whole += TURN * passes
                 elif varies and not (block.alone or inner.lockstep or _runs_alone(inner)):
-                    passes = passes * LATEST_LANE if inner.repeats else 1 - (1 - passes) ** LANES
+                    passes *= LATEST_LANE if inner.repeats else ANY_LANE
                 each = of(inner)
                 whole, least = whole + passes * (each[0] + LOOP), least + needed * (each[1] + LOOP)
         return whole, least
@@ -113,7 +114,7 @@ def _runs_alone(block: Block) -> bool:
     return len(block.statements) == 1 and isinstance(block.statements[0], Alone)
 
 
-def _slowness(routine: Routine, lanes: Lanes) -> int:
+def _slowness(routine: Routine, lanes: Lanes) -> float:
     """The cost of a vector from the cache that holds what a pass of the main loop touches."""
     body = routine.instances
     loops = (inner for s in body.statements for inner in blocks_of(s)[-1:])
@@ -130,4 +131,4 @@ def _slowness(routine: Routine, lanes: Lanes) -> int:
         * (LANES if buffer in lanes.varying and not buffer.block.alone else 1)
         for buffer, count in touches.items()
     )
-    return next(cost for most, cost in CACHES if size <= most)
+    return BEYOND_CACHE if size > CACHE_BYTES else 1

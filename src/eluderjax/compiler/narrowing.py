@@ -38,8 +38,10 @@ def _narrow(loop: For, around: Block) -> None:
             loop.start = made("max", loop.start, made("add", low, low.like(test.op == "lt")))
     place = around.statements.index(loop)
     around.statements[place:place] = added
-    for store in () if loop.is_wide else stores:  # a vector runs past the bounds
-        store.value = store.value.args[1]
+    if not loop.is_wide:  # a vector runs past the bounds
+        loop.body.passes /= 2
+        for store in stores:
+            store.value = store.value.args[1]
 
 
 def _mask(store: Store) -> Value | None:

@@ -18,6 +18,7 @@ from eluderjax.compiler import (
     reloading,
     target,
     unrolling,
+    work,
 )
 from eluderjax.compiler.context import COMPILING
 from eluderjax.compiler.lanes import Lanes, analyse
@@ -28,6 +29,7 @@ from eluderjax.compiler.storage import ALIGNMENT
 from eluderjax.compiler.trace import to_graph
 
 TOLERATED_WASTE = 0.3  # with no more than this share, the other layouts are not tried
+HANDICAPS = {"mixed": 1.1, "within": 1.1}  # their costs leave out waits that lanes would hide
 _ADDRESS, _COUNT = ctypes.c_void_p, ctypes.c_int64
 _SIGNATURE = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, _COUNT, _COUNT, _ADDRESS)
 _LINKED: dict[str, tuple[cache.Code, Any]] = {}
@@ -65,11 +67,20 @@ class Program:
         self._lanes, self._layout = lanes, layout
         simplify(self.graph, self._batched)
 
+    @property
+    def is_slower_than_xla(self) -> bool:
+        """A guess from the shapes: whether its main loop mostly multiplies large matrices."""
+        loop = work.main_loop(self.graph.root.nodes[-1].regions[0])
+        return loop is not None and work.is_mostly_large_products(loop.regions[-1])
+
     def routine(self) -> Routine:
         routine, lanes, cost = self._in_layout(self._layout or "across")
         if not self._layout and cost.waste > TOLERATED_WASTE * cost.whole:
-            others = (self._in_layout(layout) for layout in ("mixed", "within"))
-            routine, lanes, _ = min((routine, lanes, cost), *others, key=lambda x: x[2].whole)
+            least = cost.whole
+            for layout, handicap in HANDICAPS.items():
+                other = self._in_layout(layout)
+                if (rating := handicap * other[2].whole) < least:
+                    (routine, lanes), least = other[:2], rating
         unrolling.jam(routine.body, lanes.varying)
         reloading.reload(routine.body)
         return routine

@@ -8,6 +8,7 @@ from eluderjax.compiler.scalar import (
     Alone,
     Block,
     Buffer,
+    Statement,
     Store,
     Value,
     blocks_of,
@@ -22,16 +23,14 @@ Place = tuple[Buffer, Address]
 
 def reload(block: Block, around: dict[Value, Place] | None = None) -> None:
     """`around` has the values from outside that stay in their places while the block runs."""
-    places, statements = dict(around or {}), []
+    places, statements = dict(around or {}), list[Statement]()
     held: dict[Place, Value] = {place: value for value, place in places.items()}
     recent: dict[Value, tuple[Value, int]] = {}  # each one's latest copy, and its latest use
 
     def near(value: Value) -> Value:
-        copy, used = recent.get(value, (value, -DISTANT))
-        if len(statements) - used >= DISTANT and held.get(places.get(value)) is value:  # type: ignore[arg-type]
-            statements.append(
-                copy := Value(value.builder, block, "load", (), value.dtype, places[value])
-            )
+        (copy, used), place = recent.get(value, (value, -DISTANT)), places.get(value)
+        if place and held.get(place) is value and len(statements) - used >= DISTANT:
+            statements.append(copy := Value(value.builder, block, "load", (), value.dtype, place))
         recent[value] = copy, len(statements)
         return copy
 

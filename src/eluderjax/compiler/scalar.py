@@ -143,7 +143,7 @@ class Block:
     def __post_init__(self) -> None:
         self.depth: int = self.parent.depth + 1 if self.parent else 0
         self.alone: bool = self.parent.alone if self.parent else True  # of one instance at a time
-        self.wide: Value | None = self.parent and self.parent.wide  # a wide loop's counter
+        self.wide: Value | None = self.parent.wide if self.parent else None  # its loop's counter
 
 
 @dataclass(eq=False)

@@ -23,6 +23,7 @@ from eluderjax.compiler.scalar import (
     blocks_of,
 )
 from eluderjax.compiler.storage import MOST_ON_STACK
+from eluderjax.compiler.work import main_loop, work
 
 # The shortest axis along which instances give up their lanes.
 LAYOUTS = {"across": math.inf, "mixed": 128, "within": 0}
@@ -52,19 +53,6 @@ def schedule(graph: Graph, layout: str) -> Routine:
     }
     _Scope(b, root, given, ()).run()
     return Routine(b.root, blocks_of(b.root.statements[-1])[0])
-
-
-def _work(region: Region) -> float:
-    """About how many scalar operations it takes."""
-    total = 0.0
-    for node in region.nodes:
-        if node.op == "cond":
-            total += BRANCH_CHANCE * sum(map(_work, node.regions))
-        elif node.op == "loop":
-            total += (node.attr or WHILE_PASSES) * sum(map(_work, node.regions))
-        elif node.op in ("map", "reduce", "call"):
-            total += node.args[0].size
-    return total
 
 
 def _follows_clocks(var: Var, depth: int = 12) -> bool:
@@ -246,7 +234,8 @@ class _Scope:
             return _Scope(b, region, around | dict(params), own, own).run()
 
         if node.attr is None:
-            passes = MAIN_PASSES if self._is_main(node) else WHILE_PASSES
+            is_main = b.block.depth == 1 and node is main_loop(self._region)
+            passes = MAIN_PASSES if is_main else WHILE_PASSES
             with b.as_long_as(lambda: enter(node.regions[0])[0].only(), passes):
                 arrays.assign(b, carried, enter(body))
         else:
@@ -255,13 +244,6 @@ class _Scope:
         # However a copy is then read, the loop can keep a small array in vector registers.
         small = lambda x: b.block.alone and 1 < x.size <= MOST_ON_STACK  # noqa: E731
         return [arrays.store(b, [x])[0] if small(x) else x for x in self._results(node, carried)]
-
-    def _is_main(self, loop: Node) -> bool:
-        """Whether it is the outermost loop that has the most work in a pass."""
-        loops = [node for node in self._region.nodes if node.op == "loop"]
-        return self._builder.block.depth == 1 and loop is max(
-            loops, key=lambda node: _work(node.regions[-1])
-        )
 
     def _cond(self, node: Node, which: Value, around: dict[Var, Array]) -> list[Array]:
         b, last = self._builder, len(node.regions) - 1
@@ -291,7 +273,7 @@ class _Scope:
         block = Block(b.block, False, BRANCH_CHANCE)
         block.lockstep = _follows_clocks(node.args[0])
         shared = block.alone or block.lockstep or b.long_axis == math.inf
-        if shared or _work(region) < COSTLY_BRANCH:
+        if shared or work(region) < COSTLY_BRANCH:
             return block, block
         with b.inside(block):
             block.statements.append(alone := b.alone())

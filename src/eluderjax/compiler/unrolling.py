@@ -47,8 +47,13 @@ def _jam_inner(block: Block, varying: Container[object]) -> None:
     for s in block.statements:
         for inner in () if isinstance(s, If) and not isinstance(s, Instances) else blocks_of(s):
             _jam_inner(inner, varying)
-        across = isinstance(s, For) and not block.alone  # a wide loop has longer vectors instead
-        if across and is_inner(s) and (block.repeats or s.stop.low > SHORT_LOOP):
+        across = not block.alone  # a wide loop has longer vectors instead
+        if (
+            across
+            and isinstance(s, For)
+            and is_inner(s)
+            and (block.repeats or s.stop.low > SHORT_LOOP)
+        ):
             statements += _jammed(s, block, varying)
         else:
             statements.append(s)
@@ -98,7 +103,7 @@ def _own(loop: For) -> set[object]:
     written = {s.buffer for s in body if isinstance(s, Store)}
     own: set[object] = {loop.counter, *(b for b in written if b.block.depth >= loop.body.depth)}
     for s in body:
-        if (touched := access(s)) and touched[0] in written or not own.isdisjoint(operands(s)):
+        if not written.isdisjoint(access(s) or ()) or not own.isdisjoint(operands(s)):
             own.add(s)
     return own
 
@@ -199,7 +204,9 @@ class _Copies:
             return statements
         self._home.statements, starts = statements, self._starts
         return [
-            For(self._counter, *map(b.integer, (starts[0], starts.stop)), self._home, starts.step)
+            For(
+                self._counter, b.integer(starts[0]), b.integer(starts.stop), self._home, starts.step
+            )
         ]
 
     def _interleaved(self, statements: list[Statement]) -> Iterator[Statement]:

@@ -25,7 +25,7 @@ def rows_for(count: Array) -> Array:
 
 
 def refilled(lists: tuple, ids: Array, rows: Array, sources: tuple, fills: tuple) -> tuple:
-    """Lists whose first rows hold their sources' entries at `ids`, and the fills where that is −1."""
+    """Lists whose first rows hold their sources' entries at `ids`, or at −1 their fills."""
 
     def refill(row: Array, lists: tuple) -> tuple:
         own = entry(ids, row)

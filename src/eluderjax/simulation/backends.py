@@ -36,7 +36,9 @@ class Backends:
                 return on_gpu
             if self._backend == "fused" or devices()[0].platform == "cpu":
                 try:
-                    return FusedPlayer(env, *common, programs=self._programs)
+                    fused = FusedPlayer(env, *common, programs=self._programs)
+                    if self._backend == "fused" or not fused.is_slower_than_xla:
+                        return fused
                 except Unsupported as reason:
                     if self._backend == "fused":
                         raise InputError(

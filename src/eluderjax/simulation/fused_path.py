@@ -48,6 +48,10 @@ class FusedPlayer(StretchPlayer):
         with precision(dtype):
             self._settings = [plain_like(x, jax.typeof(x)) for x in jax.tree.leaves(self._pieces)]
 
+    @property
+    def is_slower_than_xla(self) -> bool:
+        return self._program.is_slower_than_xla
+
     def halved(self) -> "FusedPlayer":
         """The same player with half the lanes, yet to be compiled."""
         other = copy.copy(self)
