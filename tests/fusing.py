@@ -10,6 +10,7 @@ import pytest
 import eluderjax as ej
 from eluderjax.compiler import program, schedule
 
+CHOOSING = program.Program.__init__
 EDGES = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -2.5, 3e9, -3e9]
 
 
@@ -18,7 +19,7 @@ def in_layout(layout):
     """With None the compiler chooses. Otherwise even short axes and cheap branches run alone."""
     with pytest.MonkeyPatch.context() as patch:
         if layout:
-            forced = functools.partialmethod(program.Program.__init__, layout=layout)
+            forced = functools.partialmethod(CHOOSING, layout=layout)
             patch.setattr(program.Program, "__init__", forced)
             patch.setitem(schedule.LAYOUTS, "mixed", 10)
             patch.setattr(schedule, "COSTLY_BRANCH", 10)

@@ -11,7 +11,7 @@ import time
 import jax
 import jax.numpy as jnp
 import numpy as np
-from fusing import assert_agree
+from fusing import assert_agree, in_layout
 from jax import lax
 
 
@@ -31,6 +31,23 @@ def eliminated(u, m):
         return jnp.where(k <= jnp.arange(len(u)), u * row[0] - u[k], u), u[k] + row[1]
 
     return lax.scan(step, u, (jnp.arange(len(u)), m))
+
+
+def rows_in_place(u, m, j):
+    """Each row is taken out, changed and put back, beside reads of it and of its neighbour."""
+
+    def step(carry, k):
+        a, u = carry
+        row = jnp.where(k <= jnp.arange(len(u)), a[k] * 3 + u, a[k])
+        return (a.at[(k + j) % 3].set(row), u - a[k] + row[::-1] * (k == 1) + a[k - 1]), None
+
+    (a, u), _ = lax.scan(step, (m.T, u), jnp.arange(3))
+    return u, a.T
+
+
+def products(u, v, m):
+    a = u[:, None] - v[None, :7]
+    return (a @ (a.T @ m)).sum(1), (a.T @ a).max()
 
 
 def sum_and_max(u, v):
@@ -68,6 +85,10 @@ STEPS = [
     lambda i, j, u, v, m: (i, j, triangle(u, v), u, m),
     lambda i, j, u, v, m: (i, j, *eliminated(u, m), m),
     lambda i, j, u, v, m: (*sum_and_max(u, v), u, v, m),
+    lambda i, j, u, v, m: (i, j, v, *rows_in_place(u, m, 0)),
+    lambda i, j, u, v, m: (i, j, v, *rows_in_place(u, m, j)),
+    lambda i, j, u, v, m: (i, *products(u, v, m)[::-1], v, m),
+    lambda i, j, u, v, m: (i, j, u, jnp.outer(u, v)[::-1][:, j % len(u)], m),
     lambda i, j, u, v, m: (i, jnp.where(jnp.array([True, False, True])[j % 3], i, 7), u, v, m),
     lambda i, j, u, v, m: (i, j, jnp.where(np.arange(len(u)) % 3 > 0, u, v), v, m),
 ]
@@ -132,7 +153,8 @@ def check(seed):
         numbers.integers(-50, 50, (19, *shape) if axis == 0 else shape, np.int32)
         for axis, shape in zip(axes, [(), (), (size,), (size,), (size, 3)], strict=True)
     ]
-    assert_agree(lambda *state: body(state, state), *args, in_axes=tuple(axes))
+    with in_layout(rng.choice([None, "across", "mixed", "within"])):
+        assert_agree(lambda *state: body(state, state), *args, in_axes=tuple(axes))
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def test_random_programs_agree_with_xla(seed):
     random_programs.check(seed)
 
 
-@pytest.mark.parametrize("layout", [None, "mixed", "within"])
+@pytest.mark.parametrize("layout", ["across", "mixed", "within"])
 def test_each_step_of_those_programs_agrees_in_each_layout(layout):
     shapes = [(), (), (37,), (37,), (37, 3)]
     args = [np.random.default_rng(0).integers(-50, 50, (11, *s), np.int32) for s in shapes]

@@ -106,6 +106,25 @@ def test_skipping_functions_changes_no_choice(env, agent):
     np.testing.assert_allclose(slow.regret, fast.regret, atol=1e-10)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("noise_sd", [0.2, 0.0])
+@pytest.mark.parametrize(
+    "agent",
+    [
+        agents.IDS(points=16),
+        agents.VarianceIDS(),
+        agents.KnowledgeGradient(points=16),
+        agents.BayesUCB(),
+        agents.ExploreThenCommit(20),
+    ],
+    ids=lambda agent: type(agent).__name__,
+)
+def test_skipping_weightless_functions_changes_no_choice(agent, noise_sd):
+    env = Finite(classes.RandomTable(300, 18), noise_sd=noise_sd)
+    slow, fast = both(env, agent, 60, 8, dtype="float64", block_size=8)
+    np.testing.assert_array_equal(slow.action, fast.action)
+
+
 def test_the_distributions_agree_after_the_paths_part():
     slow, fast = (
         ej.simulate(Linear(3, 40), agents.GPUCB(), 3000, 512, backend=backend).regret[0, :, -1]

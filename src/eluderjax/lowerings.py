@@ -113,12 +113,23 @@ def change_at(index: Any, function: Callable[..., tuple], *vectors: Array) -> tu
     return tuple(jnp.where(hit, y, x) for x, y in zip(vectors, function(*vectors), strict=True))
 
 
-def loose_max(values: Array) -> Array:
-    """The largest along the first axis. A NaN may be the result, or may be passed over."""
+def loose_max(values: Array, axis: int = 0) -> Array:
+    """The largest along an axis. A NaN may be the result, or may be passed over."""
     if COMPILING.value:
         lowest = np.array(-np.inf, values.dtype)
-        return jax.lax.reduce(values, lowest, lambda a, b: jnp.where(a < b, b, a), (0,))
-    return jnp.max(values, 0)
+        return jax.lax.reduce(
+            values, lowest, lambda a, b: jnp.where(a < b, b, a), (axis % values.ndim,)
+        )
+    return jnp.max(values, axis)
+
+
+def loose_min(values: Array, axis: int = 0) -> Array:
+    if COMPILING.value:
+        highest = np.array(np.inf, values.dtype)
+        return jax.lax.reduce(
+            values, highest, lambda a, b: jnp.where(b < a, b, a), (axis % values.ndim,)
+        )
+    return jnp.min(values, axis)
 
 
 def lone_index(test: Callable[..., Array], *vectors: Array) -> tuple[Array, Array]:

@@ -13,13 +13,16 @@ import numpy as np
 from jax import Array
 
 from eluderjax.compiler.context import COMPILING
-from eluderjax.lowerings import entry, loose_max, matmul, with_entry
+from eluderjax.lowerings import entry, loose_max, loose_min, matmul, with_entry
 
 WORD = 32  # bits
 
 
 class Support(NamedTuple):
-    """A `term` is elementwise along the last axis of its arrays, which is the one in question."""
+    """A `term` is elementwise along the last axis of its arrays, which is the one in question.
+
+    `max` and `min` may pass over a NaN.
+    """
 
     listed: Array | None = None  # the entries that matter come first; None to go over all
     count: Any = None
@@ -63,12 +66,12 @@ class Support(NamedTuple):
 
     def max(self, term: Callable[..., Array], *arrays: Array) -> Array:
         if self.listed is None:
-            return term(*arrays).max(-1)
+            return loose_max(term(*arrays), -1)
         return self._reduce(lambda a, b, _: jnp.where(a < b, b, a), -jnp.inf, term, *arrays)
 
     def min(self, term: Callable[..., Array], *arrays: Array) -> Array:
         if self.listed is None:
-            return term(*arrays).min(-1)
+            return loose_min(term(*arrays), -1)
         return self._reduce(lambda a, b, _: jnp.where(b < a, b, a), jnp.inf, term, *arrays)
 
     def map(self, function: Callable[..., Array], fill: float, *arrays: Array) -> Array:

@@ -14,7 +14,7 @@ from eluderjax.errors import InputError
 from eluderjax.inference.channel import channel
 from eluderjax.inference.contest import LEAST_CHANCE, Contest
 from eluderjax.inference.marginals import FIRST_DRAW, Scenarios, is_exactly, marginals, scenarios
-from eluderjax.lowerings import loose_max, matmul
+from eluderjax.lowerings import loose_max, loose_min, matmul
 from eluderjax.piece import static
 from eluderjax.protocols import Offer, Posterior, Problem
 from eluderjax.support import Support, sum_over_groups
@@ -167,7 +167,7 @@ def _by_best(law: Scenarios, mask: Array) -> tuple[Array, Array]:
     """The expected regrets [n], and the first row that is best in each scenario [m]."""
     values = jnp.where(mask[:, None], law.values, -jnp.inf)
     top, rows = loose_max(values)[None], jnp.arange(len(mask), dtype=float)[:, None]
-    best = -loose_max(jnp.where(values == top, -rows, 1.0 - len(mask))).astype(jnp.int32)
+    best = loose_min(jnp.where(values == top, rows, len(mask) - 1)).astype(jnp.int32)
     weights, support = law.support()
     return support.dot(weights, jnp.subtract, top, law.values), best
 

@@ -83,7 +83,7 @@ class Memory:
                 one = self._load_one(buffer, at)
                 one = one if one.lanes else w.splat(one, width)
                 held = w.op("select", chosen, one, held) if k else one
-        elif self._lanes(buffer) and _is_inside(buffer, address) and width <= MOST_LANES:
+        elif self._is_near(buffer, address) and width <= MOST_LANES:
             held = self._lane_by_lane(buffer, address)
         else:
             held = self._gather(self._pointers(buffer, address), dtype)
@@ -140,6 +140,10 @@ class Memory:
             return buffer.dtype
         return I32 if buffer.argument is None else _BYTE
 
+    def _is_near(self, buffer: Buffer, address: Address) -> bool:
+        """Whether each lane's element lies at its index from one pointer."""
+        return _is_inside(buffer, address) and not self._is_apart(buffer)
+
     def _is_uniform(self, address: Address) -> bool:
         return not any(value in self.vector.varying for value, _ in address.terms)
 
@@ -185,15 +189,20 @@ class Memory:
         w.lines.append(f"{store} {new}, ptr {pointer}, align {new.dtype.itemsize}")
 
     def _lane_by_lane(self, buffer: Buffer, address: Address) -> Operand:
-        """Each lane takes its own part of a whole vector. A row's elements share the addresses."""
+        """Each lane takes its element, or its part of one. A row's elements share the addresses."""
         w, width, dtype = self._writer, self.vector.width, self._held_as(buffer)
         uniform, varying = self._parts(address)
-        base, index = self._pointer(buffer, uniform._replace(offset=0)), self._sum(varying, width)
-        size, kind, held = self.element_bytes(buffer), type_name(dtype, width), "poison"
+        base, index = self._unchecked(buffer, uniform._replace(offset=0)), self._sum(varying, width)
+        size, kind, held = self._step(buffer), type_name(dtype, width), "poison"
         for lane in range(width):
             own = w.convert(w.value(f"extractelement {index}, i32 {lane}", I32, 0), I64)
             row = w.define(f"getelementptr [{size} x i8], ptr {base}, {own}")
             pointer = w.define(f"getelementptr i8, ptr {row}, i64 {size * address.offset}")
+            if not self._lanes(buffer):
+                held = w.define(
+                    f"insertelement {kind} {held}, {self._load_at(pointer, dtype, 0)}, i32 {lane}"
+                )
+                continue
             whole = w.define(f"load volatile {kind}, ptr {pointer}, align {dtype.itemsize}")
             order = vector([k + width * (k == lane) for k in range(width)], I32)
             held = w.define(f"shufflevector {kind} {held}, {kind} {whole}, {order}")
@@ -248,11 +257,18 @@ class Memory:
     def _pointer(self, buffer: Buffer, address: Address) -> str:
         if buffer in self._registers:
             return self._own_part(buffer, self._register(buffer, address.offset))
-        pointer, offset = self._base(buffer), address.offset
-        size = self._held_as(buffer).itemsize * self._spacing(buffer)
-        if not _is_inside(buffer, address):
-            index = self._clamped(buffer, address, 0)
-            return self._advance(pointer, size, self._writer.cast("zext", index, I64))
+        if _is_inside(buffer, address):
+            return self._unchecked(buffer, address)
+        index = self._writer.cast("zext", self._clamped(buffer, address, 0), I64)
+        return self._advance(self._base(buffer), self._step(buffer), index)
+
+    def _step(self, buffer: Buffer) -> int:
+        """The bytes from one element to the next."""
+        return self._held_as(buffer).itemsize * self._spacing(buffer)
+
+    def _unchecked(self, buffer: Buffer, address: Address) -> str:
+        """A part of an address may lie outside the buffer, though the whole does not."""
+        pointer, offset, size = self._base(buffer), address.offset, self._step(buffer)
         for value, stride in address.terms:
             if isinstance(count := self.counters.get(value), int):
                 offset += count * stride
@@ -268,7 +284,7 @@ class Memory:
         w, width = self._writer, self.vector.width
         if _is_inside(buffer, address):
             uniform, varying = self._parts(address)
-            base, index = self._pointer(buffer, uniform), self._sum(varying, width)
+            base, index = self._unchecked(buffer, uniform), self._sum(varying, width)
         else:
             base, index = self._base(buffer), self._clamped(buffer, address, width)
         index = w.op("mul", index, self._spacing(buffer))

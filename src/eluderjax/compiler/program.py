@@ -29,7 +29,7 @@ from eluderjax.compiler.storage import ALIGNMENT
 from eluderjax.compiler.trace import to_graph
 
 TOLERATED_WASTE = 0.3  # with no more than this share, the other layouts are not tried
-HANDICAPS = {"mixed": 1.1, "within": 1.1}  # their costs leave out waits that lanes would hide
+HANDICAPS = {"mixed": 1.2, "within": 1.15}  # their costs leave out waits that lanes would hide
 _ADDRESS, _COUNT = ctypes.c_void_p, ctypes.c_int64
 _SIGNATURE = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, _COUNT, _COUNT, _ADDRESS)
 _LINKED: dict[str, tuple[cache.Code, Any]] = {}

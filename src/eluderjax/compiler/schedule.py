@@ -22,7 +22,7 @@ from eluderjax.compiler.scalar import (
     Value,
     blocks_of,
 )
-from eluderjax.compiler.storage import MOST_ON_STACK
+from eluderjax.compiler.storage import fills_registers
 from eluderjax.compiler.work import main_loop, work
 
 # The shortest axis along which instances give up their lanes.
@@ -242,7 +242,7 @@ class _Scope:
             for i in b.count(0, b.integer(node.attr)):
                 arrays.assign(b, carried, enter(body, Single(b.integer(i))))
         # However a copy is then read, the loop can keep a small array in vector registers.
-        small = lambda x: b.block.alone and 1 < x.size <= MOST_ON_STACK  # noqa: E731
+        small = lambda x: b.block.alone and fills_registers(x.size)  # noqa: E731
         return [arrays.store(b, [x])[0] if small(x) else x for x in self._results(node, carried)]
 
     def _cond(self, node: Node, which: Value, around: dict[Var, Array]) -> list[Array]:

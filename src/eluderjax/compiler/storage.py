@@ -23,7 +23,7 @@ def plan(routine: Routine, element_bytes: Callable[[Buffer], int]) -> Storage:
     stack = [
         buffer
         for buffer, terms in indexed.items()
-        if buffer.size <= MOST_ON_STACK and buffer.block.alone and buffer.block.wide is None
+        if fills_registers(buffer.size) and buffer.block.alone and buffer.block.wide is None
         if all(x.block.wide is x for x in terms)
     ]
     offsets, size = {}, 0
@@ -39,6 +39,11 @@ def plan(routine: Routine, element_bytes: Callable[[Buffer], int]) -> Storage:
         held.append((start, start + needed, last))
         offsets[buffer], size = start, max(size, start + needed)
     return Storage(registers, sorted(stack, key=lambda b: b.number), offsets, size)
+
+
+def fills_registers(size: int) -> bool:
+    """LLVM would take a vector of another length apart, element by element."""
+    return 1 < size <= MOST_ON_STACK and size.bit_count() == 1
 
 
 def _lifetimes(routine: Routine) -> tuple[dict[Buffer, tuple[int, int]], dict[Buffer, set[Value]]]:

@@ -15,7 +15,7 @@ from eluderjax.classes.noise import admitted, assumed_noise
 from eluderjax.errors import InputError
 from eluderjax.inference.data import Counts, count_fixed_actions
 from eluderjax.inference.model import class_of
-from eluderjax.lowerings import loose_max
+from eluderjax.lowerings import loose_min
 from eluderjax.piece import Piece
 from eluderjax.protocols import Observation, Offer, Problem
 
@@ -54,12 +54,12 @@ class Misfits(NamedTuple):
     def charged(self, action: Array, plays: Any, reward: Array) -> "Misfits":
         """With so many plays of an action at this mean reward in the values, but not the counts."""
         values = self.values - self.least + plays * self.noise.deviance(reward, self.column(action))
-        return self._replace(values=values, least=-loose_max(-values))
+        return self._replace(values=values, least=loose_min(values))
 
     def recount(self, counts: Counts) -> "Misfits":
         """The misfits on other data."""
         values = self._replace(counts=counts)._recounted()
-        return self._replace(counts=counts, values=values, least=-loose_max(-values))
+        return self._replace(counts=counts, values=values, least=loose_min(values))
 
     def column(self, action: Array) -> Array:
         return jax.lax.dynamic_index_in_dim(self.columns, action, keepdims=False)

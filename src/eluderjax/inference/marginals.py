@@ -116,7 +116,7 @@ class Scenarios(NamedTuple):
             return jnp.where(enough | done, low, next_up), jnp.where(enough, next_down, high)
 
         low, high = (extreme(lambda x: x, values) for extreme in (support.min, support.max))
-        ends = low + 0 * (weights.sum() + values[:, 0]), high
+        ends = jnp.where(jnp.isnan(values).any(1), jnp.nan, low) + 0 * weights.sum(), high
         return jax.lax.while_loop(lambda ends: jnp.any(ends[0] < ends[1]), halve, ends)[0]
 
 
