@@ -12,13 +12,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax.factor import VARIANCE_TOLERANCE, Factor
-from eluderjax.inference.lists import BLOCK, MARGIN_EPSILONS, in_rows, refilled, rows_for
+from eluderjax.inference.lists import BLOCK, MARGIN_EPSILONS, in_rows
 from eluderjax.inference.podium import Podium
 from eluderjax.lowerings import entry, matmul, with_entry
 
 FIRST_SORT = 64  # after so many rounds, and then whenever their number has doubled
 MOST_DIM = 16  # beyond it, a draw lies so far from the fit that few actions are ruled out
-LEVELS, STEP = 64, 0.125  # of the distances, which a count then sorts. No draw should go so far.
+LEVELS, STEP = 64, 0.125  # the distances are rounded down to these, and sorted by counting
 
 
 class Rivals(NamedTuple):
@@ -29,16 +29,16 @@ class Rivals(NamedTuple):
     ids: Array  # −1 after the last action
     features: Array  # zero after it
     distances: Array  # [rows + 1]: a squared distance that none in a row is under, and then ∞
-    reach: Array  # []: the squared distance from which on the features are not listed
 
     @classmethod
     def unsorted(cls, actions: Array) -> "Rivals":
         """All the actions are scored."""
         ids, dim = in_rows(jnp.arange(len(actions), dtype=jnp.int32), -1), actions.shape[1]
         distances = jnp.append(jnp.zeros(len(ids)), jnp.inf)
-        return cls(jnp.zeros(dim), jnp.eye(dim), ids, in_rows(actions), distances, distances[-1])
+        return cls(jnp.zeros(dim), jnp.eye(dim), ids, in_rows(actions), distances)
 
-    def afresh(self, factor: Factor, actions: Array) -> "Rivals":
+    @classmethod
+    def of(cls, factor: Factor, actions: Array) -> "Rivals":
         fit = factor.mean()
         means = matmul(actions, fit)
         rounding = float(jnp.finfo(fit.dtype).eps) * jnp.max(matmul(jnp.abs(actions), jnp.abs(fit)))
@@ -46,22 +46,20 @@ class Rivals(NamedTuple):
         variances = (1 + VARIANCE_TOLERANCE) * factor.variances(actions - actions[means.argmax()])
         distances = jnp.where((gaps > 0) & (variances > 0), gaps * (gaps / variances), 0)
         levels = jnp.minimum(jnp.sqrt(distances) / STEP, LEVELS).astype(jnp.int32)
-        order, ends = _sorted_by_counting(levels)
-        ids, rows = in_rows(order, -1), rows_for(ends[-2])
-        (features,) = refilled((self.features,), ids, rows, (actions,), (0,))
-        least = STEP * jnp.take(levels, order[::BLOCK], mode="clip").astype(fit.dtype)
-        reach = jnp.full_like(self.reach, (STEP * LEVELS) ** 2)
-        return Rivals(fit, factor.root, ids, features, jnp.append(least**2, jnp.inf), reach)
+        ids = _sorted_by_counting(levels)
+        features = in_rows(jnp.take(actions, ids, axis=0, mode="clip"))
+        least = STEP * jnp.take(levels, ids[::BLOCK], mode="clip").astype(fit.dtype)
+        return cls(fit, factor.root, in_rows(ids, -1), features, jnp.append(least**2, jnp.inf))
 
     def in_round(self, rounds: Array, factor: Factor, actions: Array) -> "Rivals":
         due = (rounds >= FIRST_SORT) & (rounds & (rounds - 1) == 0)
-        return jax.lax.cond(due, lambda: self.afresh(factor, actions), lambda: self)
+        return jax.lax.cond(due, lambda: Rivals.of(factor, actions), lambda: self)
 
     def best(self, theta: Array) -> Array:
         """The action with the highest θᵀx, or −1 if only scoring them all can tell."""
         shift = theta - self.fit
         distance = sum(jnp.sum(row[i:] * shift[i:]) ** 2 for i, row in enumerate(self.root))
-        distance = jnp.where(distance < self.reach, distance, -1)
+        distance = jnp.where(distance < jnp.inf, distance, -1)
 
         def score_row(carry: tuple) -> tuple:
             row, podium = carry
@@ -74,8 +72,8 @@ class Rivals(NamedTuple):
         return jax.lax.while_loop(is_near, score_row, (jnp.uint32(0), Podium.empty()))[1].winner
 
 
-def _sorted_by_counting(levels: Array) -> tuple[Array, Array]:
-    """The order of the levels, and the place after the last of each."""
+def _sorted_by_counting(levels: Array) -> Array:
+    """`jnp.argsort`, in linear time."""
     counts = jnp.zeros(LEVELS + 1, jnp.int32).at[levels].add(1, mode="clip")
 
     def place(carry: tuple, member: tuple) -> tuple:
@@ -84,4 +82,4 @@ def _sorted_by_counting(levels: Array) -> tuple[Array, Array]:
         return (with_entry(order, index, spot), with_entry(free, spot + 1, level)), None
 
     start = jnp.zeros_like(levels), jnp.cumsum(counts, dtype=jnp.int32) - counts
-    return jax.lax.scan(place, start, (jnp.arange(len(levels), dtype=jnp.int32), levels))[0]
+    return jax.lax.scan(place, start, (jnp.arange(len(levels), dtype=jnp.int32), levels))[0][0]

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from eluderjax.factor import Change, Factor
-from eluderjax.inference.lists import MARGIN_EPSILONS, in_rows, refilled, rows_for
+from eluderjax.inference.lists import BLOCK, MARGIN_EPSILONS, in_rows
 from eluderjax.inference.podium import Podium
 from eluderjax.inference.tracking import REFRESH_ROUNDS, Tracked
 from eluderjax.lowerings import entry, matmul, with_entry
@@ -25,7 +25,7 @@ LEADER_PLAYS = 16  # a guess at how often the leader is played between refreshes
 
 
 class Shortlist(NamedTuple):
-    """Its arrays hold the listed actions first, in their order, as rows."""
+    """Its arrays hold the listed actions first, in their order. Later rows may be stale."""
 
     ids: Array
     features: Array
@@ -56,13 +56,20 @@ class Shortlist(NamedTuple):
         before, order = jnp.cumsum(left_out, dtype=jnp.int32), jnp.arange(size, dtype=jnp.int32)
         listed = size - before[-1]
         places = jnp.where(left_out, listed + before - 1, order - before)
-        ids, blocks = (
-            in_rows(jnp.zeros_like(order).at[places].set(order, mode="clip"), -1),
-            rows_for(listed),
-        )
+        ids = in_rows(jnp.zeros_like(order).at[places].set(order, mode="clip"), -1)
+        blocks = (listed + BLOCK - 1).astype(jnp.uint32) // BLOCK
         podium = Podium.empty().after(means + radius * jnp.sqrt(variances), order, unroll=False)
-        lists, fills = (self.features, *self.tracked), (0, -jnp.inf, 0, 0)
-        features, *tracked = refilled(lists, ids, blocks, (actions, *whole), fills)
+
+        def fill_row(row: Array, lists: tuple) -> tuple:
+            own = entry(ids, row)
+            features, means, *rest = (
+                jnp.take(x, own, axis=0, mode="clip") for x in (actions, *whole)
+            )
+            parts = features, jnp.where(own < 0, -jnp.inf, means), *rest
+            return tuple(with_entry(*pair, row) for pair in zip(lists, parts, strict=True))
+
+        lists = self.features, *self.tracked
+        features, *tracked = jax.lax.fori_loop(jnp.uint32(0), blocks, fill_row, lists)
         return Shortlist(
             ids=ids,
             features=features,
