@@ -26,6 +26,7 @@ from eluderjax.simulation.moments import estimate
 PAGE = Path(__file__).resolve().parents[1] / "docs/leaderboard.md"
 HORIZON, INSTANCES, COLUMNS = 1000, 256, 5
 BUDGETS = ((4.0, 32), (30.0, 8))  # after so many seconds, so many instances are enough
+BRIEF = 0.05  # seconds, after which all the others can be played at once
 HEAD = """# Leaderboard
 
 ```sh
@@ -60,9 +61,10 @@ def play(env: Any, agent: Any, horizon: int, backend: str) -> dict[str, Any]:
     player = job.player(job.cells[0])
     player.compile()
     regrets: list[float] = []
-    began = time.process_time()
+    began, seconds = time.process_time(), 0.0
     while len(regrets) < INSTANCES:
-        more = max(len(regrets), player.span)  # few calls, since each has a cost of its own
+        growth = INSTANCES if seconds < BRIEF else 1  # each call has a cost of its own
+        more = min(max(growth * len(regrets), player.span), INSTANCES - len(regrets))
         regrets += player.play(len(regrets), more).regret[:, -1].tolist()
         seconds = time.process_time() - began
         if any(seconds > most and len(regrets) >= least for most, least in BUDGETS):

@@ -29,6 +29,7 @@ from eluderjax.compiler.work import main_loop, work
 LAYOUTS = {"across": math.inf, "mixed": 128, "within": 0}
 COSTLY_BRANCH = 1000  # in the mixed layout, such a branch runs only for the instances that take it
 MAIN_PASSES = 1000  # a guess at the length of the loop that holds the most work
+SCHEDULED_CHANCE = 1 / 256  # and at how often a branch on the count of its passes is taken
 DEEPEST = 48  # lazy arrays in a chain; a longer one would strain Python's stack
 
 _OPERATIONS: dict[str, Callable[..., list[Array]]] = {
@@ -270,8 +271,8 @@ class _Scope:
     def _branch(self, node: Node, region: Region) -> tuple[Block, Block]:
         """The block of a branch, and the one for its statements: that one, or one inside it."""
         b = self._builder
-        block = Block(b.block, False, BRANCH_CHANCE)
-        block.lockstep = _follows_clocks(node.args[0])
+        lockstep = _follows_clocks(node.args[0])
+        block = Block(b.block, False, SCHEDULED_CHANCE if lockstep else BRANCH_CHANCE, lockstep)
         shared = block.alone or block.lockstep or b.long_axis == math.inf
         if shared or work(region) < COSTLY_BRANCH:
             return block, block
