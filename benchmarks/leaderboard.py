@@ -1,6 +1,6 @@
 """Play every built-in agent on every built-in environment that it can, and write the leaderboard.
 
-It takes about half an hour of one core, most of it compiling.
+It takes about a quarter of an hour of one core, most of it compiling.
 """
 
 import argparse
@@ -136,17 +136,24 @@ def play_all(kept: Path | None, backend: str) -> dict[str, dict[str, Any]]:
         return dict(zip(names, pool.map(each, names), strict=True))
 
 
-def main() -> None:
+def write_page(columns: dict[str, dict[str, Any]]) -> None:
     from eluderjax.compiler.target import host
     from eluderjax.simulation.describe import versions
 
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keep", type=Path, help="a folder for finished cells, to go on from")
-    columns = play_all(parser.parse_args().keep, "auto")
     facts = {"processor": f"`{host().cpu}`", "jax": versions()["jax"]}
     PAGE.write_text(
         HEAD.format(horizon=HORIZON, instances=INSTANCES, **facts) + tables(columns), "utf-8"
     )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", type=Path, help="a folder for finished cells, to go on from")
+    parser.add_argument("--backend", help="only fill that folder, on this back end")
+    options = parser.parse_args()
+    columns = play_all(options.keep, options.backend or "auto")
+    if not options.backend:
+        write_page(columns)
 
 
 if __name__ == "__main__":

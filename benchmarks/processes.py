@@ -37,11 +37,12 @@ def whole_runs(batch: int) -> tuple[float, float, float]:
     return measure([*script, "--batch", str(batch)])[0], *cold_and_warm()
 
 
-def cold_and_warm(**environment: str) -> tuple[float, float]:
-    """The seconds of `eluderjax run` with empty caches, and then once more."""
+def cold_and_warm(command: str = "run", **environment: str) -> tuple[float, float]:
+    """The seconds of a command of `eluderjax` with empty caches, and then once more."""
     with tempfile.TemporaryDirectory() as cache:
         environment |= dict.fromkeys(("NUMBA_CACHE_DIR", "MPLCONFIGDIR", "XDG_CACHE_HOME"), cache)
-        return measure([*RUN], **environment)[0], measure([*RUN], **environment)[0]
+        words = [*RUN[:-1], command]
+        return measure(words, **environment)[0], measure(words, **environment)[0]
 
 
 def seconds_to_stop(backend: str, after: float, *, cold: bool = False) -> float:

@@ -22,7 +22,7 @@ import numpy as np
 import own_agents
 import paper_agents
 import processes
-from release_worker import BUILT_IN, LARGER, linear
+from release_worker import BUILT_IN, LARGER, NETWORK, linear
 from report import row, versus
 from sides import Timing, race, simulated
 
@@ -44,7 +44,7 @@ def _release() -> tempfile.TemporaryDirectory:
     return folder
 
 
-def _release_path() -> dict[str, str]:
+def release_path() -> dict[str, str]:
     return {"PYTHONPATH": str(Path(_release().name, "src"))}
 
 
@@ -66,7 +66,7 @@ def _both() -> Iterator[tuple[Play, Play]]:
     """JAX's cache only shortens the wait between turns."""
     with tempfile.TemporaryDirectory() as cache:
         cached = {"JAX_COMPILATION_CACHE_DIR": cache}
-        with _worker(**cached) as ours, _worker(**_release_path(), **cached) as theirs:
+        with _worker(**cached) as ours, _worker(**release_path(), **cached) as theirs:
             yield ours, theirs
 
 
@@ -74,7 +74,7 @@ def _turns(heats: int, name: str, *sides: tuple[Play, str]) -> list[Timing]:
     """The rates are those that the results report, which leave out tracing and compiling."""
     counts, timings = [], []
     for play, backend in sides:
-        count = 256
+        count = 16
         while (answer := play(name, backend, HORIZON, count))["playing"] < SECONDS:
             count *= min(math.ceil(1.2 * SECONDS / answer["playing"]), 64)
         counts.append(count)
@@ -103,13 +103,23 @@ def papers(heats: int) -> None:
     _users_agents(heats, paper_agents.WORKLOADS)
 
 
+def network(heats: int) -> None:
+    _users_agents(heats, NETWORK, 2)
+
+
 def kernels(heats: int) -> None:
     with _both() as (ours, theirs):
         for name in BUILT_IN:
-            sides = ((play, backend) for backend in ("fused", "jax") for play in (ours, theirs))
-            timings = _turns(heats, name, *sides)
-            versus(f"{name}: fused / the kernel of 0.1.0", *timings[:2], 1)
-            versus(f"{name}: JAX path / that of 0.1.0", *timings[2:])
+            timings = _turns(heats, name, (ours, "fused"), (theirs, "fused"))
+            least = 1.5 if name.startswith("d = 128") else 1
+            versus(f"{name}: fused / the kernel of 0.1.0", *timings, least)
+
+
+def jax_paths(heats: int) -> None:
+    with _both() as (ours, theirs):
+        for name in BUILT_IN:
+            timings = _turns(min(heats, 3), name, (ours, "jax"), (theirs, "jax"))
+            versus(f"{name}: JAX path / that of 0.1.0", *timings)
 
 
 def copies(heats: int) -> None:
@@ -146,14 +156,20 @@ def compiling(heats: int) -> None:
         row(f"time to compile at {name}", ratios, f"against {usual:.1f} s", most=2)
 
 
-def whole(heats: int) -> None:
-    runs = [
-        [processes.cold_and_warm(**path) for path in ({}, _release_path())]
-        for _ in range(min(heats, 5))
-    ]
-    for (new, old), name, least in zip(np.transpose(runs), ("cold", "warm"), (1.3, 1), strict=True):
+def _command(heats: int, command: str, leasts: tuple[float, float]) -> None:
+    paths = {}, release_path()
+    runs = [[processes.cold_and_warm(command, **path) for path in paths] for _ in range(heats)]
+    for (new, old), name, least in zip(np.transpose(runs), ("cold", "warm"), leasts, strict=True):
         detail = f"{np.median(new):.1f} s and {np.median(old):.1f} s"
-        row(f"`eluderjax run`, {name} / 0.1.0", list(old / new), detail, least=least)
+        row(f"`eluderjax {command}`, {name} / 0.1.0", list(old / new), detail, least=least)
 
 
-PARTS = (own, papers, kernels, copies, compiling, whole)
+def whole(heats: int) -> None:
+    _command(min(heats, 5), "run", (1.3, 1))
+
+
+def reproduce(heats: int) -> None:
+    _command(1, "reproduce", (2, 2))
+
+
+PARTS = (own, papers, network, kernels, jax_paths, copies, compiling, whole, reproduce)

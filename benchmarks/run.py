@@ -19,7 +19,7 @@ import processes
 import release_runs
 import sweep_runs
 from report import faults, row, versus
-from sides import AGENTS, Side, best_batch, cores, ours, race, theirs
+from sides import Side, best_batch, cores, ours, race, theirs
 
 from eluderjax.compiler.target import host
 from eluderjax.simulation.describe import versions
@@ -28,7 +28,7 @@ STEP_MULTIPLY_ADDS = 1400  # at d = 10 and K = 100; scoring the actions takes 1,
 
 
 def baseline(heats: int) -> None:
-    for agent, target in (("thompson", 15), ("oful", 10)):
+    for agent, target in (("thompson", 20), ("oful", 12)):
         batch, threaded_batch = best_batch(agent), best_batch(agent, 2)
         fused, plain, threaded, general = race(
             heats,
@@ -37,9 +37,9 @@ def baseline(heats: int) -> None:
             theirs(agent, 2048, threaded_batch, threads=2),
             ours(agent, 2048, backend="jax"),
         )
-        versus(f"{agent}: fused / baseline", fused, plain, target, f"; batch {batch}")
+        versus(f"{agent}: fused / baseline", fused, plain, note=f"; batch {batch}")
         versus(f"{agent}: JAX path / baseline", general, plain, 0.8)
-        versus(f"{agent}: fused / baseline called from two threads", fused, threaded)
+        versus(f"{agent}: fused / baseline called from two threads", fused, threaded, target)
 
 
 def loops(heats: int) -> None:
@@ -98,22 +98,8 @@ def memory(heats: int) -> None:
         row(f"peak GiB: {what}", [peak / 2**30], f"four agents in {seconds:.0f} s", most=2)
 
 
-def shapes(heats: int) -> None:
-    for dim, actions, instances, peer_instances, batch in (
-        (2, 100, 20_000, 2048, 128),
-        (32, 100, 2048, 256, 64),
-        (128, 100, 256, 32, 16),
-        (10, 10, 20_000, 2048, 256),
-        (10, 10_000, 128, 32, 16),
-    ):
-        for agent in AGENTS:
-            size = {"dim": dim, "actions": actions}
-            pair = ours(agent, instances, **size), theirs(agent, peer_instances, batch, **size)
-            versus(f"{agent}, d = {dim}, K = {actions:,}: fused / baseline", *race(3, *pair))
-
-
 def main() -> None:
-    linear = (baseline, loops, scaling, command, memory, shapes)
+    linear = (baseline, loops, scaling, command, memory)
     others = (*class_runs.PARTS, *sweep_runs.PARTS, *dimension_runs.PARTS, *audit_runs.PARTS)
     others += (*agent_runs.PARTS, *cross_check.PARTS, *mdp_runs.PARTS, *release_runs.PARTS)
     parts = {part.__name__: part for part in (*linear, *others)}

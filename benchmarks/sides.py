@@ -67,11 +67,9 @@ def ours(
     *,
     backend: str = "fused",
     threads: int = 2,
-    dim: int = 10,
-    actions: int = 100,
     horizon: int = 1000,
 ) -> Side:
-    env = ej.environments.Linear(dim, actions, prior_variance=10.0, reveal_norm=True)
+    env = ej.environments.Linear(10, 100, prior_variance=10.0, reveal_norm=True)
     return simulated(env, AGENTS[agent], instances, backend, threads, horizon)
 
 
@@ -91,10 +89,8 @@ def simulated(
 _build = functools.cache(baseline.build)
 
 
-def theirs(
-    agent: str, instances: int, batch: int, *, threads: int = 1, dim: int = 10, actions: int = 100
-) -> Side:
-    return batched(_build(agent, dim, actions, 1000), instances, batch, threads)
+def theirs(agent: str, instances: int, batch: int, *, threads: int = 1) -> Side:
+    return batched(_build(agent, 10, 100, 1000), instances, batch, threads)
 
 
 def batched(compiled: Callable, instances: int, batch: int, threads: int = 1) -> Side:

@@ -97,7 +97,7 @@ class Delayed(Piece):
             return action, state._replace(inner=inner)
 
         def forget(state: DelayedState, action: Array) -> DelayedState:
-            void = state.void | (state.held.id == action)
+            void = rarely(action >= 0, lambda: state.void | (state.held.id == action), state.void)
             return state._replace(inner=method(state.inner, action), void=void)
 
         own = {"point": point, "forget": forget, "width_kind": method, "scratch": method}

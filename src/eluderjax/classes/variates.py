@@ -10,13 +10,16 @@ from jax import Array
 from eluderjax import random
 from eluderjax.branch import rarely
 from eluderjax.classes import divergences
-from eluderjax.lowerings import matmul, running_sum
+from eluderjax.compiler.context import COMPILING
+from eluderjax.lowerings import entry, matmul, running_sum
 
 BLOCK = 64  # a categorical draw picks a block of this many, and then a member
 SMALL_STEP = 0.1  # below this, a series replaces the cancelling terms of the gamma's test
 QUARTIC_SERIES = [(-1) ** (n + 1) / n for n in range(4, 10)]  # of (ln(1 + y) − its cubic)/y⁴
 MOST_TRIES = 64  # each is accepted with probability above 0.7, so this only ends a loop on NaN
 RETRIED_AMONG = 32  # few gammas are rejected, so a pass draws again one among so many
+UNDECIDED = -0.5  # in place of a gamma whose first try needs the whole test
+SQUEEZE_MARGIN = 1e-6  # for rounding
 INVERTED_BELOW, INVERTED_TERMS = 10.0, 48
 
 
@@ -27,25 +30,46 @@ def gamma(key: Array, shapes: Array) -> Array:
     """
     count, d = len(shapes), shapes - 1 / 3
     normals = random.normal(random.fold(key, 1), shapes.shape)
-    drawn = _try_gamma(d, normals, random.uniform(random.fold(key, 2), shapes.shape), 0 * d - 1)
+    levels = random.uniform(random.fold(key, 2), shapes.shape)
+    squeezed = bool(COMPILING.value)  # XLA would lose more in the retries than it saves
+    drawn = (
+        _squeeze_gamma(d, normals, levels)
+        if squeezed
+        else _try_gamma(d, normals, levels, 0 * d - 1)
+    )
     width = min(max(count, 1), RETRIED_AMONG)
     places = jnp.arange(width, dtype=jnp.uint32)
 
     def waits(drawn: Array) -> Array:  # a rejected one holds minus its tries so far
         return (drawn < 0) & (drawn > -MOST_TRIES)
 
-    def retry_one(start: Array, d: Array, drawn: Array) -> Array:
+    def retry_one(start: Array, d: Array, normals: Array, levels: Array, drawn: Array) -> Array:
         place = jnp.max(jnp.where(waits(drawn), places, 0))
-        last = drawn[place]
+        d, normal, level, last = (entry(x, place) for x in (d, normals, levels, drawn))
+        if squeezed:
+            last = jnp.where(last == UNDECIDED, _try_gamma(d, normal, level, last - 0.5), last)
         tries = (-last).astype(jnp.int32)
         normal = random.normal_at(random.fold(key, 2 * tries + 1), start + place)
         level = random.uniform_at(random.fold(key, 2 * tries + 2), start + place)
-        again = _try_gamma(d[place], normal, level, last - 1)
-        return jnp.where((places == place) & waits(last), again, drawn)
+        again = jnp.where(waits(last), _try_gamma(d, normal, level, last - 1), last)
+        return jnp.where(places == place, again, drawn)
 
-    d, drawn = (jnp.pad(x, (0, -count % width)).reshape(-1, width) for x in (d, drawn))
-    retry = functools.partial(jax.vmap(retry_one), jnp.arange(len(d), dtype=jnp.uint32) * width, d)
+    *fixed, drawn = (
+        jnp.pad(x, (0, -count % width)).reshape(-1, width) for x in (d, normals, levels, drawn)
+    )
+    starts = jnp.arange(len(drawn), dtype=jnp.uint32) * width
+    retry = functools.partial(jax.vmap(retry_one), starts, *fixed)
     return jax.lax.while_loop(lambda drawn: jnp.any(waits(drawn)), retry, drawn).ravel()[:count]
+
+
+def _squeeze_gamma(d: Array, normal: Array, level: Array) -> Array:
+    """Most of what `_try_gamma` accepts, with no logarithm.
+
+    ln(1 + y) is at least its cubic less y⁴ / (4 min(1, 1 + y)), and eˣ at least 1 + x.
+    """
+    y = normal / jnp.sqrt(9 * d)
+    room = (1 - SQUEEZE_MARGIN - level) * jnp.where(y < 0, 1 + y, 1)
+    return jnp.where(0.75 * d * y**4 < room, d * (1 + y) ** 3, 0 * d + UNDECIDED)
 
 
 def _try_gamma(d: Array, normal: Array, level: Array, rejected: Array) -> Array:

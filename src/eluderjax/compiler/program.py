@@ -29,6 +29,7 @@ from eluderjax.compiler.storage import ALIGNMENT
 from eluderjax.compiler.trace import to_graph
 
 TOLERATED_WASTE = 0.3  # with no more than this share, the other layouts are not tried
+SMALL_ARRAY = 2**10  # nor are they for arrays of which a whole vector fits the first cache
 HANDICAPS = {"mixed": 1.2, "within": 1.15}  # their costs leave out waits that lanes would hide
 _ADDRESS, _COUNT = ctypes.c_void_p, ctypes.c_int64
 _SIGNATURE = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, _COUNT, _COUNT, _ADDRESS)
@@ -75,7 +76,8 @@ class Program:
 
     def routine(self) -> Routine:
         routine, lanes, cost = self._in_layout(self._layout or "across")
-        if not self._layout and cost.waste > TOLERATED_WASTE * cost.whole:
+        wasteful = cost.waste > TOLERATED_WASTE * cost.whole
+        if not self._layout and wasteful and work.largest_array(self.graph.root) > SMALL_ARRAY:
             least = cost.whole
             for layout, handicap in HANDICAPS.items():
                 other = self._in_layout(layout)

@@ -26,6 +26,15 @@ def work(region: Region, count: Callable[[Node], int] = _operations) -> float:
     return total
 
 
+def largest_array(region: Region) -> int:
+    """Its elements. A view takes no room."""
+    sizes = [var.size for var in region.params]
+    for node in region.nodes:
+        sizes += map(largest_array, node.regions)
+        sizes += (out.size for out in node.outs if node.op != "view")
+    return max(sizes, default=0)
+
+
 def main_loop(region: Region) -> Node | None:
     """The outermost loop that has the most work in a pass."""
     loops = (node for node in region.nodes if node.op == "loop")
