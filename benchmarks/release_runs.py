@@ -74,7 +74,7 @@ def _turns(heats: int, name: str, *sides: tuple[Play, str]) -> list[Timing]:
     """The rates are those that the results report, which leave out tracing and compiling."""
     counts, timings = [], []
     for play, backend in sides:
-        count = 16
+        count = 256
         while (answer := play(name, backend, HORIZON, count))["playing"] < SECONDS:
             count *= min(math.ceil(1.2 * SECONDS / answer["playing"]), 64)
         counts.append(count)
