@@ -54,6 +54,7 @@ def test_axes_trees_and_keywords():
     np.testing.assert_array_equal(ours["sum"], 2 * X.round() + 3 + np.arange(21)[:, None])
     assert (ours["none"], ours["fixed"].tolist()) == (None, [2] * 21)
     assert_agree(walk, X[:0])
+    assert ej.fuse(lambda x: None)(X) is None
 
 
 def test_it_works_inside_other_transformations():

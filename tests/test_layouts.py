@@ -14,8 +14,8 @@ from eluderjax.factor import Factor
 from eluderjax.simulation.job import Job
 
 
-def player(env, agent, **settings):
-    job = Job(env, agent, 10, 8, **settings)
+def player(env, agent, horizon=10, **settings):
+    job = Job(env, agent, horizon, 8, **settings)
     return job.player(job.cells[0])
 
 
@@ -67,6 +67,15 @@ def test_a_long_chain_is_cut_without_repeating_its_terms():
         return sum(1 for _ in walk(routine.body.statements))
 
     assert size(lambda x: chain(chain(chain(x)))) < 4 * size(chain)
+
+
+@pytest.mark.parametrize("agent", [ej.agents.Thompson(), ej.agents.GPUCB()])
+def test_a_neighbour_with_a_longer_list_changes_no_bit(agent):
+    fused = player(ej.environments.Linear(3, 60), agent, horizon=300, record="action")
+    fused.compile()
+    together, shifted = fused.play(0, 16), fused.play(5, 3)
+    np.testing.assert_array_equal(together.records["action"][5:8], shifted.records["action"])
+    np.testing.assert_array_equal(together.regret[5:8], shifted.regret)
 
 
 @pytest.mark.parametrize(("layout", "dim"), [("across", 19), ("across", 43), ("within", 43)])

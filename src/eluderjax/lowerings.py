@@ -13,9 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.ad_checkpoint import checkpoint_name
 
 from eluderjax.branch import either
-from eluderjax.compiler.context import COMPILING
+from eluderjax.compiler.context import ANY_LANE, COMPILING
 
 SHORT_SUM = 64  # XLA's `cumsum` is slower than a triangular matrix product up to this length
 FEW_COLUMNS = 16  # and its product is slower than a sum of so many stored columns
@@ -63,6 +64,11 @@ def lazily(condition: Array, new: Any, old: Any) -> Any:
     kept = {i: jnp.asarray(olds[i], jnp.result_type(leaf)) for i, leaf in changed.items()}
     chosen = jax.lax.cond(condition, lambda: changed, lambda: kept)
     return jax.tree.unflatten(structure, (chosen.get(i, leaf) for i, leaf in enumerate(leaves)))
+
+
+def or_for_others(condition: Array) -> Array:
+    """The condition of a loop whose further passes change nothing. They then need no mask."""
+    return checkpoint_name(condition, ANY_LANE)
 
 
 def in_pairs(element: Callable[[Array, Array], Array], shape: tuple[int, ...]) -> Array:

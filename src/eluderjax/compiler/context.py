@@ -5,3 +5,6 @@ import jax
 # `with COMPILING(value):` sets it to anything true and hashable, and `COMPILING.value` reads it.
 # JAX reuses the trace of a helper function only under an equal value.
 COMPILING = jax.make_user_context(False)
+
+# A flag with this `checkpoint_name` may also be true because it is in another lane.
+ANY_LANE = "any lane"

@@ -180,6 +180,7 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
 
 FUNCTIONS: dict[str, Callable[..., Any]] = PRIMITIVES | {
     "convert": convert,
+    "any_lane": _unary("any_lane"),
     "bitcast": lambda dtype, x: x.bits_as(dtype),
     "integer_pow": _integer_power,
     "round": lambda to_even, x: x.unary("roundeven" if to_even else "round"),

@@ -59,7 +59,7 @@ def analyse(routine: Routine) -> Lanes:
     follows: dict[Any, list] = defaultdict(list)
     conditions: dict[Store, tuple[Block, list[Value]]] = {}
     for s, block, _ in placed:
-        if isinstance(s, Value):
+        if isinstance(s, Value) and (s.op != "any_lane" or block.alone):
             for source in (*operands(s), *(access(s) or ())[:1]):
                 follows[source].append(s)
         elif isinstance(s, Store) and s.buffer.argument is None:

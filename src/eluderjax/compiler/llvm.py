@@ -173,6 +173,13 @@ class _Function:
             left = w.op("min", w.op("sub", Operand("%end", I64), Operand("%first", I64)), lanes)
             last = w.splat(w.op("sub", w.convert(left, I32), 1), lanes)
             return w.op("min", vector(range(lanes), I32), last)
+        if op == "any_lane":
+            own = self._own(value.args[0])
+            return (
+                own
+                if lanes
+                else w.any(w.op("and", self._mask, own) if self._mask and own.lanes else own)
+            )
         args = [self._operand(arg, lanes) for arg in value.args]
         if op == "convert":
             return w.convert(args[0], value.dtype)

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from eluderjax.compiler import elementwise, indexing, matrices, windows
+from eluderjax.compiler.context import ANY_LANE
 from eluderjax.compiler.graph import Axis, Graph, Type, Unsupported, Var
 from eluderjax.compiler.scalar import F32, I32, U32, U64
 
@@ -108,12 +109,13 @@ def _zeros(g: Graph, types: Types, *args: Var, **_: Any) -> Var:
 
 
 _UNCHANGED = (
-    *("copy", "device_put", "name", "optimization_barrier", "pvary", "random_clone", "reshard"),
+    *("copy", "device_put", "optimization_barrier", "pvary", "random_clone", "reshard"),
     *("sharding_constraint", "stop_gradient"),
 )
 _COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 
 RULES: dict[str, Callable[..., Any]] = {
+    "name": lambda g, types, x, name: g.map("any_lane", x) if name == ANY_LANE else x,
     **{name: functools.partial(_elementwise, name) for name in elementwise.PRIMITIVES},
     **dict.fromkeys(_UNCHANGED, lambda g, types, *args, **_: args),
     **{f"reduce_{name}": functools.partial(_reduce, op) for name, op in _COMBINERS.items()},

@@ -14,7 +14,7 @@ from jax import Array
 from eluderjax.factor import VARIANCE_TOLERANCE, Factor
 from eluderjax.inference.lists import BLOCK, MARGIN_EPSILONS, in_rows
 from eluderjax.inference.podium import Podium
-from eluderjax.lowerings import entry, matmul, with_entry
+from eluderjax.lowerings import entry, matmul, or_for_others, with_entry
 
 FIRST_SORT = 64  # after so many rounds, and then whenever their number has doubled
 MOST_DIM = 16  # beyond it, a draw lies so far from the fit that few actions are ruled out
@@ -67,9 +67,10 @@ class Rivals(NamedTuple):
             return row + 1, podium.after(scores, entry(self.ids, row))
 
         def is_near(carry: tuple) -> Array:
-            return entry(self.distances, carry[0]) <= distance
+            return or_for_others(entry(self.distances, carry[0]) <= distance)
 
-        return jax.lax.while_loop(is_near, score_row, (jnp.uint32(0), Podium.empty()))[1].winner
+        _, podium = jax.lax.while_loop(is_near, score_row, (jnp.uint32(0), Podium.empty()))
+        return jnp.where(distance < 0, -1, podium.winner)
 
 
 def _sorted_by_counting(levels: Array) -> Array:

@@ -18,9 +18,10 @@ from eluderjax.factor import Change, Factor
 from eluderjax.inference.lists import BLOCK, MARGIN_EPSILONS, in_rows
 from eluderjax.inference.podium import Podium
 from eluderjax.inference.tracking import REFRESH_ROUNDS, Tracked
-from eluderjax.lowerings import entry, matmul, with_entry
+from eluderjax.lowerings import entry, matmul, or_for_others, with_entry
 
 DRIFT = 1.5  # a generous guess at how far θ̂ moves between refreshes, over its typical move
+IDLE = Tracked(-jnp.inf, 0.0, 1e30)  # in the other rows, which can then neither lead nor fall
 LEADER_PLAYS = 16  # a guess at how often the leader is played between refreshes
 
 
@@ -68,7 +69,10 @@ class Shortlist(NamedTuple):
             parts = features, jnp.where(own < 0, -jnp.inf, means), *rest
             return tuple(with_entry(*pair, row) for pair in zip(lists, parts, strict=True))
 
-        lists = self.features, *self.tracked
+        lists = (
+            self.features,
+            *(jnp.full_like(x, idle) for x, idle in zip(self.tracked, IDLE, strict=True)),
+        )
         features, *tracked = jax.lax.fori_loop(jnp.uint32(0), blocks, fill_row, lists)
         return Shortlist(
             ids=ids,
@@ -101,7 +105,7 @@ class Shortlist(NamedTuple):
 
         start = jnp.uint32(0), means, margins, Podium.empty(), False
         _, means, margins, podium, fallen = jax.lax.while_loop(
-            lambda carry: carry[0] < self.blocks, follow_row, start
+            lambda carry: or_for_others(carry[0] < self.blocks), follow_row, start
         )
         tracked, shift = Tracked(means, floors, margins), self.shift + change.surprise * direction
         rise = jnp.maximum(radius + jnp.linalg.norm(matmul(factor.root, shift)) - self.reach, 0)
