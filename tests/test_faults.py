@@ -46,7 +46,7 @@ class Lab:
         # Each child is forked from a server that has done the slow imports, but started no JAX.
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload(PRELOADED)
-        unbroken(10, 1)  # fills the kernel's cache
+        unbroken(10, 1)  # fills the cache of programs
 
     def start(self, *arguments, file_limit=None, state_seconds=0.01, **environment):
         log = self._root / str(len(self.started))

@@ -1,4 +1,4 @@
-"""Agents that are one formula: each choice of the fused kernel against the paper's, in float64."""
+"""Agents that are one formula: each choice of the fused path against the paper's, in float64."""
 
 import jax
 import jax.numpy as jnp

@@ -23,9 +23,10 @@ WAKE_SECONDS = 0.1  # on some systems, a thread that waits without a limit misse
 def fuse(function: Callable[..., Any], in_axes: Any = 0) -> Callable[..., Any]:
     """`jax.jit(jax.vmap(function, in_axes))`, compiled to vector code that runs on all CPU cores.
 
-    Each instance takes one lane of a vector, and stays in the processor's cache from start to end.
-    So the gain is greatest for a long loop over small arrays. The function is traced once for each
-    shape and type of its arguments, and the machine code is cached on disk.
+    Each instance takes one lane of a vector or, if its arrays are long, all the lanes in its turn.
+    It stays in the processor's cache from start to end, so the gain is greatest for a long loop
+    over small arrays. The function is traced once for each shape and type of its arguments, and the
+    machine code is cached on disk.
 
     Inside `jit`, `grad` or another `vmap`, the result is plain `jax.vmap`.
 

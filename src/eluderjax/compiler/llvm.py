@@ -12,7 +12,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from eluderjax.compiler import lanes as analysis
-from eluderjax.compiler import unrolling
+from eluderjax.compiler.dependences import carried, is_inner
 from eluderjax.compiler.instructions import Operand, Writer, constant, vector
 from eluderjax.compiler.memory import Memory, Vector
 from eluderjax.compiler.scalar import (
@@ -40,12 +40,8 @@ from eluderjax.compiler.target import ENTRY, Target
 
 UNCHECKED_WORK = 10**6  # operations that a counted loop may take without a look at `stop`
 CACHE_BYTES = 2**14  # half of a small first-level cache, which the rest of a program shares
-REGISTERS_AT_ONCE = (
-    (8, 8),
-    (200, 4),
-    (400, 2),
-    (math.inf, 1),
-)  # for a wide loop of so many statements
+# For a wide loop of up to so many statements, so many registers.
+REGISTERS_AT_ONCE = ((8, 8), (200, 4), (400, 2), (math.inf, 1))
 _PARAMETERS = "ptr %arrays, ptr %scratch, i64 %start, i64 %end, ptr %stop"
 _ALIGNED = '"frame-pointer"="all"'  # without one, a spilled vector may straddle two cache lines
 
@@ -282,7 +278,7 @@ class _Function:
 
     def _overflows_cache(self, s: For) -> bool:
         """Whether its passes may run in any order, and touch about what the first cache holds."""
-        if s.body.alone or not unrolling.is_inner(s) or unrolling.carried(s):
+        if s.body.alone or not is_inner(s) or carried(s):
             return False
         touched = set(filter(None, map(access, s.body.statements)))
         each = sum(self.memory.element_bytes(buffer) for buffer, _ in touched)

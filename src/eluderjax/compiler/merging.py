@@ -6,6 +6,7 @@ of a matrix, changed and put back is changed where it lies.
 
 from collections.abc import Iterator
 
+from eluderjax.compiler.dependences import is_inner
 from eluderjax.compiler.scalar import (
     Address,
     Alone,
@@ -19,7 +20,6 @@ from eluderjax.compiler.scalar import (
     blocks_of,
     walk,
 )
-from eluderjax.compiler.unrolling import is_inner
 
 MOST_STATEMENTS = 64  # a longer body would run out of registers
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from eluderjax.compiler import folding
+from eluderjax.compiler.dependences import carried, is_inner
 from eluderjax.compiler.scalar import Block, For, Store, Value, access, blocks_of
-from eluderjax.compiler.unrolling import carried, is_inner
 
 
 def narrow(block: Block) -> None:

@@ -21,9 +21,7 @@ from eluderjax.protocols import Offer
 from eluderjax.support import Support
 
 FIRST_DRAW = 2  # the numbers below are folded in for a rule's own draws
-FEWEST_SKIPPED = (
-    256  # among fewer functions, a cheap sum is not worth the list of those with weight
-)
+FEWEST_SKIPPED = 256  # among fewer functions, a cheap sum is not worth a list of those with weight
 HUGE_SHAPE = 1e12  # Beta(a, b)'s odds, times b, tend to Gamma(a)
 
 

@@ -21,12 +21,12 @@ from eluderjax.inference.tracking import REFRESH_ROUNDS, Tracked
 from eluderjax.lowerings import entry, matmul, or_for_others, with_entry
 
 DRIFT = 1.5  # a generous guess at how far θ̂ moves between refreshes, over its typical move
-IDLE = Tracked(-jnp.inf, 0.0, 1e30)  # in the other rows, which can then neither lead nor fall
+IDLE = -jnp.inf, 0.0, 1e30  # the `Tracked` of the other rows, which can then neither lead nor fall
 LEADER_PLAYS = 16  # a guess at how often the leader is played between refreshes
 
 
 class Shortlist(NamedTuple):
-    """Its arrays hold the listed actions first, in their order. Later rows may be stale."""
+    """Its arrays hold the listed actions first, in their order. Later rows are idle."""
 
     ids: Array
     features: Array
