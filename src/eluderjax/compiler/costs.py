@@ -31,7 +31,7 @@ ALIASED_ROW = 256  # elements so far apart all meet in one set of a cache
 LOOP = 2  # a pass of a loop, beside its body
 TURN = 10  # giving one instance its turn alone
 # How much more often a vector runs a loop's pass, or a branch, on which its lanes may differ.
-LATEST_LANE, ANY_LANE = 2, 1.25
+LATEST_LANE, SOME_LANE = 2, 1.25
 CACHE_BYTES, BEYOND_CACHE = 2**19, 3  # what a vector's load costs if a pass touches more
 
 
@@ -94,7 +94,7 @@ def of_instance(routine: Routine, lanes: Lanes) -> Cost:
                     needed = passes = LANES if s in lanes.varying else 1
                     whole += TURN * passes
                 elif varies and not (block.alone or inner.lockstep or _runs_alone(inner)):
-                    passes *= LATEST_LANE if inner.repeats else ANY_LANE
+                    passes *= LATEST_LANE if inner.repeats else SOME_LANE
                 each = of(inner)
                 whole, least = whole + passes * (each[0] + LOOP), least + needed * (each[1] + LOOP)
         return whole, least

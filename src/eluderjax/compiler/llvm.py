@@ -9,6 +9,7 @@ it returns soon, and leaves its results undefined.
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from eluderjax.compiler import lanes as analysis
@@ -54,8 +55,7 @@ class Module(NamedTuple):
 
 def render(routine: Routine, target: Target, width: int | None = None) -> Module:
     lanes = analysis.analyse(routine)
-    types = Counter(x.dtype for x in lanes.varying if isinstance(x, Value))
-    width = width or target.vector_bytes // (8 if types[F64] > types[F32] else 4)
+    width = width or _per_register(lanes.varying, target)
     width = 1 if routine.instances.alone else width
     loops = (s for s in walk(routine.body.statements) if isinstance(s, For) and s.is_wide)
     function = _Function(routine, lanes, width, {s.counter: _lanes_of(s, target) for s in loops})
@@ -75,11 +75,16 @@ def render(routine: Routine, target: Target, width: int | None = None) -> Module
     return Module("\n".join(lines), width, function.memory.scratch_bytes)
 
 
+def _per_register(parts: Iterable[object], target: Target) -> int:
+    """How many fit a register, of the real type that most of these values have."""
+    types = Counter(x.dtype for x in parts if isinstance(x, Value))
+    return target.vector_bytes // (8 if types[F64] > types[F32] else 4)
+
+
 def _lanes_of(loop: For, target: Target) -> int:
     """A short body takes several registers at once, so that no result is waited for."""
     body = list(walk(loop.body.statements))
-    types = Counter(s.dtype for s in body if isinstance(s, Value))
-    lanes = target.vector_bytes // (8 if types[F64] > types[F32] else 4)
+    lanes = _per_register(body, target)
     registers = next(count for most, count in REGISTERS_AT_ONCE if len(body) <= most)
     narrowed = loop.start.op != "constant" or loop.stop.op != "constant"
     return min(lanes * min(registers, 2 if narrowed else registers), loop.counter.high + 1)
@@ -170,22 +175,22 @@ class _Function:
             last = w.splat(w.op("sub", w.convert(left, I32), 1), lanes)
             return w.op("min", vector(range(lanes), I32), last)
         if op == "any_lane":
-            own = self._own(value.args[0])
-            return (
-                own
-                if lanes
-                else w.any(w.op("and", self._mask, own) if self._mask and own.lanes else own)
-            )
+            return self._own(value.args[0]) if lanes else w.any(self._where(value.args[0]))
         args = [self._operand(arg, lanes) for arg in value.args]
         if op == "convert":
             return w.convert(args[0], value.dtype)
         return w.cast(op, args[0], value.dtype) if op == "bitcast" else w.op(op, *args)
 
+    def _where(self, condition: Value) -> Operand:
+        """The active lanes in which it holds, or a uniform condition as it is."""
+        holds = self._own(condition)
+        return self.writer.op("and", self._mask, holds) if self._mask and holds.lanes else holds
+
     def _narrow(self, condition: Value, otherwise: str) -> None:
         """Go on with the lanes where the condition holds, if there are any."""
-        holds = self._own(condition)
+        holds = self._where(condition)
         if holds.lanes:
-            holds = self._mask = self.writer.op("and", self._mask, holds) if self._mask else holds
+            self._mask = holds
         self._continue_if(self.writer.any(holds), otherwise)
 
     def _if(self, s: If, after: str) -> str:

@@ -13,6 +13,7 @@ from eluderjax.errors import InputError
 from eluderjax.factor import Factor
 from eluderjax.inference import newton
 from eluderjax.inference.data import Data
+from eluderjax.inference.gaussian import GaussianState
 from eluderjax.inference.likelihood import Likelihood
 from eluderjax.inference.model import class_of, gaussian_prior, link_of
 from eluderjax.lowerings import matmul
@@ -57,8 +58,8 @@ class GLMState(NamedTuple):
 
     def _refit(self, theta: Array, data: Data, newest: Observation, steps: int) -> newton.Mode:
         if self.likelihood.quadratic:  # the curvature does not depend on θ, so an update is exact
-            scale = 1 / jnp.sqrt(self.likelihood.noise.dispersion)
-            factor, _ = self.factor.absorb(scale * newest.features, scale * newest.reward)
+            belief = GaussianState(self.factor, jnp.sqrt(self.likelihood.noise.dispersion))
+            factor = belief.absorb(newest)[0].factor
             return newton.Mode(factor.mean(), factor, jnp.array(True))
         last = newton.Mode(theta, self.factor, jnp.array(False))
         return newton.find_mode(self.likelihood, self.prior, data, last, steps, newest)
